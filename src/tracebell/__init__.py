@@ -1,0 +1,1 @@
+"""Self-hosted failure detection for AI agents in production."""

@@ -1,0 +1,46 @@
+"""What a detector is given, and what it must be."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Protocol
+
+from tracebell.model.firing import Firing
+from tracebell.model.history import History, Metric
+from tracebell.model.trace import Trace
+
+
+class Baselines(Protocol):
+    def trailing_p95(self, metric: Metric, model: str | None, trace_start: int) -> int | None:
+        """`None` while there are too few samples. Ask only about a trace that is past the detector's floor."""
+
+
+@dataclass(frozen=True)
+class Window:
+    """A project's past, seen at one moment."""
+
+    history: History
+    now: int
+    not_before: int = 0
+    """The resolve of the incident that is being judged: older calls cannot reopen it."""
+
+    def last(self, length: int) -> tuple[int, int]:
+        """The range of the window that ends now, with both its ends included."""
+        return max(self.now - length, self.not_before), self.now + 1
+
+
+@dataclass(frozen=True)
+class TraceDetector:
+    name: str
+    meaning: str
+    detect: Callable[[Trace, Baselines], Iterable[Firing]]
+    """Gives at most one firing for each failure class."""
+
+
+@dataclass(frozen=True)
+class WindowDetector:
+    name: str
+    meaning: str
+    detect: Callable[[Window], Iterable[Firing]]
+    """Gives at most one firing for each failure class."""
+    restarts_within: int = 0
+    """The length of the window, if a resolve cuts it short."""

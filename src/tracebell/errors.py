@@ -1,0 +1,37 @@
+"""Failures that a user can act on. Every interface shows the message as it is."""
+
+
+class TracebellError(Exception):
+    """Its message names the cause and, where there is one, the fix."""
+
+
+class Invalid(TracebellError):
+    """The input breaks a rule."""
+
+
+class Unreadable(TracebellError):
+    """The bytes are not traces in a format that tracebell reads."""
+
+
+class TooLarge(TracebellError):
+    """The input is past a stated limit."""
+
+
+class Unauthenticated(TracebellError):
+    """No credential came, or an unknown one."""
+
+
+class Forbidden(TracebellError):
+    """The caller may see the thing, but not do this to it."""
+
+
+class NotFound(TracebellError):
+    """There is no such thing, or the caller may not know of it."""
+
+
+class Conflict(TracebellError):
+    """The request does not fit the thing's present state."""
+
+
+class Unavailable(TracebellError):
+    """Overload or a storage failure. The same request may work later."""

@@ -1,0 +1,39 @@
+"""What a detector finds."""
+
+from enum import StrEnum
+
+from msgspec import Struct
+
+Numbers = dict[str, int | float]
+
+
+class Severity(StrEnum):
+    SOFT = "soft"
+    HARD = "hard"
+    CRITICAL = "critical"
+
+    def reaches(self, least: "Severity") -> bool:
+        order = list(Severity)
+        return order.index(self) >= order.index(least)
+
+
+class Offender(Struct, frozen=True, gc=False):
+    """A call that a firing points at."""
+
+    trace_id: str
+    span_id: str
+    end: int
+    received: int
+
+
+class Firing(Struct, frozen=True, kw_only=True):
+    detector: str
+    failure_class: str
+    severity: Severity
+    evidence: str
+    """One sentence with the numbers. It may name a model or a tool, and holds no other span text."""
+    numbers: Numbers
+    offenders: list[Offender]
+    """Of a trace, every offending call. Of a window, a sample that includes the one that arrived last."""
+    period: int | None = None
+    """The start of the day, for a finding that is recorded once a day."""

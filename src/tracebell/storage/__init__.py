@@ -1,0 +1,1 @@
+"""The database, its schema and migrations, and the span store."""

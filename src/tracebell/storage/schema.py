@@ -1,0 +1,186 @@
+"""The tables for accounts, incidents, alerts and due traces. Times are nanoseconds and costs nanodollars."""
+
+from typing import Any
+
+from sqlalchemy import (
+    JSON,
+    BigInteger,
+    Boolean,
+    Column,
+    ForeignKey,
+    Index,
+    Integer,
+    LargeBinary,
+    MetaData,
+    Table,
+    Text,
+    UniqueConstraint,
+)
+
+metadata = MetaData(
+    naming_convention={
+        "pk": "pk_%(table_name)s",
+        "fk": "fk_%(table_name)s_%(column_0_name)s",
+        "uq": "uq_%(table_name)s_%(column_0_N_name)s",
+        "ix": "ix_%(table_name)s_%(column_0_N_name)s",
+    }
+)
+
+# SQLite numbers a row by itself only under the type name INTEGER, which holds 64 bits there.
+Serial = BigInteger().with_variant(Integer, "sqlite")
+
+
+def required(name: str, kind: Any, *extras: Any, **options: Any) -> Column[Any]:
+    return Column(name, kind, *extras, nullable=False, **options)
+
+
+def _owner(name: str, table: str, **options: Any) -> Column[Any]:
+    return required(name, Serial, ForeignKey(f"{table}.id", ondelete="CASCADE"), **options)
+
+
+def _numbered(name: str, *parts: Any) -> Table:
+    """A table whose ids are never used twice, so that an old link cannot come to name something else."""
+    return Table(name, metadata, Column("id", Serial, primary_key=True), *parts, sqlite_autoincrement=True)
+
+
+workspaces = _numbered("workspaces", required("name", Text), required("created_at", BigInteger))
+
+projects = _numbered(
+    "projects",
+    _owner("workspace_id", "workspaces", index=True),
+    required("name", Text),
+    required("retention_days", Integer),
+    required("created_at", BigInteger),
+)
+
+ingest_keys = _numbered(
+    "ingest_keys",
+    _owner("project_id", "projects", index=True),
+    required("name", Text),
+    required("prefix", Text),
+    required("fingerprint", Text, unique=True),
+    required("created_at", BigInteger),
+)
+
+api_tokens = _numbered(
+    "api_tokens",
+    required("name", Text),
+    required("fingerprint", Text, unique=True),
+    required("created_at", BigInteger),
+)
+
+due_traces = Table(
+    "due_traces",
+    metadata,
+    _owner("project_id", "projects", primary_key=True),
+    Column("trace_id", LargeBinary, primary_key=True),
+    required("start", BigInteger),
+    required("due_at", BigInteger),
+    Column("unswept_since", BigInteger),
+    required("last_arrival", BigInteger),
+    required("arrivals", Integer),
+    required("rests_until", BigInteger),
+    required("leased_until", BigInteger),
+    Index(None, "project_id", "start"),
+    sqlite_with_rowid=False,
+)
+
+sweep_states = Table(
+    "sweep_states",
+    metadata,
+    _owner("project_id", "projects", primary_key=True),
+    required("windows_due_at", BigInteger, default=0),
+    Column("windows_swept_at", BigInteger),
+    required("requested_at", BigInteger, default=0),
+    required("answered_at", BigInteger, default=0),
+)
+
+detector_errors = Table(
+    "detector_errors",
+    metadata,
+    _owner("project_id", "projects", primary_key=True),
+    Column("detector", Text, primary_key=True),
+    required("total", BigInteger),
+    required("last_error", Text),
+    required("last_at", BigInteger),
+)
+
+incidents = _numbered(
+    "incidents",
+    _owner("project_id", "projects"),
+    required("detector", Text),
+    required("failure_class", Text),
+    required("severity", Text),
+    required("status", Text),
+    required("evidence", Text),
+    required("numbers", JSON),
+    Column("trace_id", Text),
+    required("occurrence_count", BigInteger),
+    required("first_seen", BigInteger),
+    required("last_seen", BigInteger),
+    required("opened_at", BigInteger),
+    required("fired_at", BigInteger),
+    required("newest_offence", BigInteger),
+    Column("resolved_at", BigInteger),
+    Column("muted_until", BigInteger),
+    required("opening_hidden", Boolean),
+    UniqueConstraint("project_id", "detector", "failure_class"),
+)
+
+occurrences = _numbered(
+    "occurrences",
+    _owner("incident_id", "incidents"),
+    required("subject", Text),  # the trace, the day or the moment that it is about
+    Column("trace_id", Text, index=True),
+    required("at", BigInteger),
+    required("evidence", Text),
+    required("numbers", JSON),
+    required("offenders", JSON),  # [trace id, span id] pairs
+    required("newest_offence", BigInteger),
+    Column("release", Text),
+    required("opened_incident", Boolean),
+    UniqueConstraint("incident_id", "subject"),
+    Index(None, "incident_id", "at"),
+)
+
+incident_events = _numbered(
+    "incident_events",
+    _owner("incident_id", "incidents", index=True),
+    required("at", BigInteger),
+    required("action", Text),
+    required("actor", Text),
+    Column("until", BigInteger),
+)
+
+channels = _numbered(
+    "channels",
+    _owner("project_id", "projects", index=True),
+    required("kind", Text),
+    required("name", Text),
+    required("sealed_destination", Text),
+    required("masked_destination", Text),
+    Column("sealed_signing_secret", Text),
+    required("min_severity", Text),
+    required("created_at", BigInteger),
+)
+
+deliveries = Table(
+    "deliveries",
+    metadata,
+    Column("position", Serial, primary_key=True),
+    required("id", Text, unique=True),  # random, so that receivers can drop repeats across installations
+    _owner("channel_id", "channels"),
+    Column("incident_id", Serial, ForeignKey("incidents.id", ondelete="CASCADE"), index=True),
+    required("event", Text),
+    required("alert", JSON),
+    required("status", Text),
+    required("attempts", Integer),
+    Column("last_error", Text),
+    required("created_at", BigInteger),
+    required("due_at", BigInteger),
+    required("leased_until", BigInteger),
+    Column("finished_at", BigInteger),
+    Index(None, "channel_id", "position"),
+    Index(None, "status", "due_at"),
+    sqlite_autoincrement=True,
+)

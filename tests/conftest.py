@@ -1,0 +1,64 @@
+import os
+import shutil
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from support.clock import FakeClock
+from tracebell.secrets import Vault
+from tracebell.storage.database import Database
+from tracebell.storage.migrations import migrate
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, max_examples=60, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--no-skips", action="store_true", help="fail a test that would be skipped")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    report = yield
+    if report.skipped and item.config.getoption("--no-skips"):
+        report.outcome, report.longrepr = "failed", f"no test may be skipped here: {report.longrepr}"
+    return report
+
+
+@pytest.fixture(autouse=True)
+def _no_outside_settings(monkeypatch):
+    for name in [name for name in os.environ if name.startswith("TRACEBELL_")]:
+        monkeypatch.delenv(name)
+
+
+@pytest.fixture
+def clock():
+    return FakeClock()
+
+
+@pytest.fixture
+def vault():
+    return Vault("a key for tests")
+
+
+@pytest.fixture(scope="session")
+def _migrated_folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("migrated")
+    database = Database(folder)
+    migrate(database)
+    database.close()
+    return folder
+
+
+@pytest.fixture
+def data_folder(_migrated_folder, tmp_path):
+    return shutil.copytree(_migrated_folder, tmp_path / "data")
+
+
+@pytest.fixture
+def database(data_folder):
+    database = Database(data_folder)
+    yield database
+    database.close()

@@ -1,0 +1,1 @@
+"""Workspaces, projects, credentials, and who may do what."""

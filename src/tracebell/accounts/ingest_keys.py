@@ -1,0 +1,72 @@
+"""Ingest keys. Each can write spans to one project, and do nothing else."""
+
+import re
+
+from msgspec import Struct
+from sqlalchemy import Connection, select
+
+from tracebell.accounts.names import checked_name
+from tracebell.errors import NotFound, Unauthenticated
+from tracebell.model.project import Project
+from tracebell.secrets import fingerprint, random_text
+from tracebell.storage.schema import ingest_keys, projects
+
+_FORM = re.compile(r"rfk_proj_[A-Za-z0-9]{12}_[A-Za-z0-9]{32}")
+
+
+class IngestKey(Struct, frozen=True, kw_only=True):
+    id: int
+    project_id: int
+    name: str
+    prefix: str
+    """The part before the secret, by which a person can tell keys apart."""
+    created_at: int
+
+
+_COLUMNS = [ingest_keys.c[field] for field in IngestKey.__struct_fields__]
+
+
+def has_key_form(text: str) -> bool:
+    return _FORM.fullmatch(text) is not None
+
+
+def create(connection: Connection, project_id: int, name: str, now: int) -> tuple[IngestKey, str]:
+    """The record, and the key itself, which cannot be read again."""
+    prefix = f"rfk_proj_{random_text(12)}"
+    key = f"{prefix}_{random_text(32)}"
+    insert = ingest_keys.insert().values(
+        project_id=project_id, name=checked_name(name), prefix=prefix, fingerprint=fingerprint(key), created_at=now
+    )
+    return IngestKey(**connection.execute(insert.returning(*_COLUMNS)).one()._asdict()), key
+
+
+def get(connection: Connection, key_id: int) -> IngestKey:
+    row = connection.execute(select(*_COLUMNS).where(ingest_keys.c.id == key_id)).first()
+    if row is None:
+        raise NotFound("no such ingest key")
+    return IngestKey(**row._asdict())
+
+
+def list_of(connection: Connection, project_id: int) -> list[IngestKey]:
+    """Oldest first."""
+    query = select(*_COLUMNS).where(ingest_keys.c.project_id == project_id).order_by(ingest_keys.c.id)
+    return [IngestKey(**row._asdict()) for row in connection.execute(query)]
+
+
+def rename(connection: Connection, key_id: int, name: str) -> IngestKey:
+    connection.execute(ingest_keys.update().where(ingest_keys.c.id == key_id).values(name=checked_name(name)))
+    return get(connection, key_id)
+
+
+def delete(connection: Connection, key_id: int) -> None:
+    connection.execute(ingest_keys.delete().where(ingest_keys.c.id == key_id))
+
+
+def project_for(connection: Connection, key: str) -> Project:
+    if not has_key_form(key):
+        raise Unauthenticated("that is not an ingest key: one has 54 characters and begins with rfk_proj_")
+    query = select(projects).join(ingest_keys).where(ingest_keys.c.fingerprint == fingerprint(key))
+    row = connection.execute(query).first()
+    if row is None:
+        raise Unauthenticated("unknown ingest key: it may have been deleted")
+    return Project(**row._asdict())

@@ -2,11 +2,14 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Literal, Protocol
 
 from tracebell.model.firing import Firing
 from tracebell.model.history import History, Metric
 from tracebell.model.trace import Trace
+
+Unit = Literal["calls", "tokens", "dollars", "percent", "ms"]
+"""Of a firing's `observed`, `threshold` and `baseline` numbers."""
 
 
 class Baselines(Protocol):
@@ -32,6 +35,7 @@ class Window:
 class TraceDetector:
     name: str
     meaning: str
+    unit: Unit
     detect: Callable[[Trace, Baselines], Iterable[Firing]]
     """Gives at most one firing for each failure class."""
 
@@ -40,6 +44,7 @@ class TraceDetector:
 class WindowDetector:
     name: str
     meaning: str
+    unit: Unit
     detect: Callable[[Window], Iterable[Firing]]
     """Gives at most one firing for each failure class."""
     restarts_within: int = 0

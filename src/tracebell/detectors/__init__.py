@@ -1,0 +1,1 @@
+"""Pure functions from the facts of a trace, or a project's recent past, to firings."""

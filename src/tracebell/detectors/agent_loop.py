@@ -1,0 +1,83 @@
+"""A cycle of steps that repeats while the prompt gains nothing."""
+
+from collections.abc import Iterable, Iterator
+from itertools import groupby, pairwise
+from operator import eq
+from typing import NamedTuple
+
+from tracebell.detectors.base import Baselines, TraceDetector
+from tracebell.detectors.evidence import offenders
+from tracebell.model.firing import Firing, Severity
+from tracebell.model.trace import Trace
+
+NAME = "agent_loop"
+CYCLE_LENGTHS = (2, 3, 4)
+MIN_REPEATS = 3
+
+
+class _Loop(NamedTuple):
+    repeats: int
+    prompt_tokens: int
+    """At the start of the loop, so the most that its stalled position has."""
+    steps: range
+
+
+def detect(trace: Trace, _: Baselines) -> Iterator[Firing]:
+    tokens = [(step.llm.prompt_tokens or 0) if step.llm else 0 for step in trace.steps]
+    if all(earlier < later for earlier, later in pairwise(filter(None, tokens))):
+        return  # The usual, healthy trace: every prompt is longer than the last.
+    names = [step.name for step in trace.steps]
+    loops: dict[str, list[_Loop]] = {}
+    for length in CYCLE_LENGTHS:
+        for cycle, stretch in _cycles(names, length):
+            for loop in _stalls(tokens, stretch, length):
+                loops.setdefault(cycle, []).append(loop)
+    for cycle, found in loops.items():
+        repeats, prompt_tokens = max((loop.repeats, loop.prompt_tokens) for loop in found)
+        positions = sorted({position for loop in found for position in loop.steps})
+        yield Firing(
+            detector=NAME,
+            failure_class=cycle,
+            severity=Severity.SOFT,
+            evidence=f"{cycle} repeated {repeats:,} times with no prompt growth ({prompt_tokens:,} prompt tokens)",
+            numbers={"observed": repeats, "threshold": MIN_REPEATS, "prompt_tokens": prompt_tokens},
+            offenders=offenders(trace, (trace.steps[position] for position in positions)),
+        )
+
+
+def _cycles(names: list[str], length: int) -> Iterator[tuple[str, range]]:
+    """Each longest stretch of steps in which a cycle of `length` names repeats often enough, with its class."""
+    for first, stop in _true_runs(map(eq, names, names[length:]), (MIN_REPEATS - 1) * length):
+        cycle = tuple(names[first : first + length])
+        rotations = {cycle[turn:] + cycle[:turn] for turn in range(length)}
+        if len(rotations) == length:  # Otherwise it is a shorter cycle, repeated.
+            yield " > ".join(min(rotations)), range(first, stop + length)
+
+
+def _stalls(tokens: list[int], stretch: range, length: int) -> Iterator[_Loop]:
+    """Each longest part of `stretch` over which the prompt at one position of the cycle never rises."""
+    for offset in range(length):
+        calls = stretch[offset::length]
+        stalled = (tokens[earlier] >= tokens[later] > 0 for earlier, later in pairwise(calls))
+        for first, last in _true_runs(stalled, MIN_REPEATS - 1):
+            # A repetition may begin at any step of the cycle, so the loop reaches out on both sides of its calls.
+            steps = range(max(stretch.start, calls[first] - length + 1), min(stretch.stop, calls[last] + length))
+            yield _Loop(len(steps) // length, tokens[calls[first]], steps)
+
+
+def _true_runs(flags: Iterable[bool], least: int) -> Iterator[tuple[int, int]]:
+    """The start and stop of each run of at least `least` true flags."""
+    stop = 0
+    for flag, run in groupby(flags):
+        first, stop = stop, stop + len(list(run))
+        if flag and stop - first >= least:
+            yield first, stop
+
+
+DETECTOR = TraceDetector(
+    name=NAME,
+    meaning="The agent went round the same steps while its prompt stopped growing, so it is probably learning nothing. "
+    "Look at whether tool results reach the prompt, and at the condition that should end the loop.",
+    unit="calls",
+    detect=detect,
+)

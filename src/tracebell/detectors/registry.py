@@ -1,0 +1,39 @@
+"""Every detector. A new one is a module, and a line here."""
+
+from tracebell.detectors import (
+    agent_loop,
+    cost_spike,
+    latency_regression,
+    retry_storm,
+    token_explosion,
+    tool_error_rate,
+    truncation,
+)
+from tracebell.detectors.base import TraceDetector, Unit, WindowDetector
+
+TRACE_DETECTORS: tuple[TraceDetector, ...] = (
+    truncation.DETECTOR,
+    retry_storm.DETECTOR,
+    agent_loop.DETECTOR,
+    token_explosion.DETECTOR,
+    cost_spike.TRACE_DETECTOR,
+)
+WINDOW_DETECTORS: tuple[WindowDetector, ...] = (
+    cost_spike.DAILY_DETECTOR,
+    tool_error_rate.DETECTOR,
+    latency_regression.DETECTOR,
+)
+
+_ALL: tuple[TraceDetector | WindowDetector, ...] = (*TRACE_DETECTORS, *WINDOW_DETECTORS)
+_BY_NAME = {detector.name: detector for detector in _ALL}
+
+NAMES = tuple(_BY_NAME)
+
+
+def meaning(name: str) -> str:
+    """What a firing of this detector means, and what to look at."""
+    return _BY_NAME[name].meaning
+
+
+def unit(name: str) -> Unit:
+    return _BY_NAME[name].unit

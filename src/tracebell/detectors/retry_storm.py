@@ -1,0 +1,68 @@
+"""The same LLM call, made again and again."""
+
+from collections.abc import Iterator
+from itertools import groupby
+
+from tracebell.clock import SECOND
+from tracebell.detectors.base import Baselines, TraceDetector
+from tracebell.detectors.evidence import offenders
+from tracebell.model.firing import Firing, Severity
+from tracebell.model.trace import Step, Trace
+
+NAME = "retry_storm"
+MIN_CALLS = 3
+WINDOW_SECONDS = 120
+
+
+def detect(trace: Trace, _: Baselines) -> Iterator[Firing]:
+    worst: dict[str, tuple[int, int]] = {}
+    offending: dict[str, list[Step]] = {}
+    for request, identical in groupby(trace.steps, _request):
+        if request is None or len(run := list(identical)) < MIN_CALLS:
+            continue
+        model, tokens = request
+        taken = 0
+        for first, stop in _bursts(run):
+            worst[model] = max(worst.get(model, (0, 0)), (stop - first, tokens))
+            offending.setdefault(model, []).extend(run[max(first, taken) : stop])
+            taken = stop
+    for model, (calls, tokens) in worst.items():
+        minutes, seconds = divmod(WINDOW_SECONDS, 60)
+        yield Firing(
+            detector=NAME,
+            failure_class=model,
+            severity=Severity.HARD,
+            evidence=f"{calls:,} identical {model} calls ({tokens:,} prompt tokens) within {minutes}m{seconds}s",
+            numbers={
+                "observed": calls,
+                "threshold": MIN_CALLS,
+                "prompt_tokens": tokens,
+                "window_seconds": WINDOW_SECONDS,
+            },
+            offenders=offenders(trace, offending[model]),
+        )
+
+
+def _request(step: Step) -> tuple[str, int] | None:
+    """What identical calls share, or `None` for a step that is like no other."""
+    llm = step.llm
+    return (model, llm.prompt_tokens) if llm and llm.prompt_tokens and (model := llm.model) else None
+
+
+def _bursts(run: list[Step]) -> Iterator[tuple[int, int]]:
+    """For each call that ends a storm, the slice of `run` that started within the window before it."""
+    first = 0
+    for stop, call in enumerate(run, 1):
+        while call.start - run[first].start > WINDOW_SECONDS * SECOND:
+            first += 1
+        if stop - first >= MIN_CALLS:
+            yield first, stop
+
+
+DETECTOR = TraceDetector(
+    name=NAME,
+    meaning="The agent sent a model a prompt of the same size several times in a row, with no tool call between. "
+    "Look for a retry that has no limit, or a check that keeps rejecting the reply.",
+    unit="calls",
+    detect=detect,
+)

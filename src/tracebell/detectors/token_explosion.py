@@ -1,0 +1,44 @@
+"""A prompt far larger than is usual for its model."""
+
+from collections.abc import Iterator
+
+from tracebell.detectors.base import Baselines, TraceDetector
+from tracebell.detectors.evidence import offenders, ratio
+from tracebell.model.firing import Firing, Severity
+from tracebell.model.history import Metric
+from tracebell.model.trace import Step, Trace
+
+NAME = "token_explosion"
+FLOOR_TOKENS = 4_000
+FACTOR = 3
+
+
+def detect(trace: Trace, baselines: Baselines) -> Iterator[Firing]:
+    past_floor: dict[str, list[tuple[int, Step]]] = {}
+    for step in trace.steps:
+        if step.llm and (tokens := step.llm.prompt_tokens or 0) > FLOOR_TOKENS and (model := step.model):
+            past_floor.setdefault(model, []).append((tokens, step))
+    for model, calls in past_floor.items():
+        baseline = baselines.trailing_p95(Metric.PROMPT_TOKENS, model, trace.start)
+        largest = max(tokens for tokens, _ in calls)
+        if baseline is None or largest < FACTOR * baseline:
+            continue
+        times, ratio_number = ratio(largest, baseline)
+        threshold = max(FLOOR_TOKENS, FACTOR * baseline)
+        yield Firing(
+            detector=NAME,
+            failure_class=model,
+            severity=Severity.SOFT,
+            evidence=f"{model} prompt {largest:,} tokens vs {baseline:,} p95{times}",
+            numbers={"observed": largest, "threshold": threshold, "baseline": baseline, **ratio_number},
+            offenders=offenders(trace, (call for tokens, call in calls if tokens >= threshold)),
+        )
+
+
+DETECTOR = TraceDetector(
+    name=NAME,
+    meaning="A prompt was several times larger than is usual for its model. "
+    "Look at what went into it: a huge tool result, too many retrieved documents, or a history that is never trimmed.",
+    unit="tokens",
+    detect=detect,
+)

@@ -1,0 +1,89 @@
+"""What a call cost. `genai-prices` supplies the rates; its own arithmetic is too slow to run for every span."""
+
+from decimal import Decimal
+from functools import lru_cache
+from typing import TYPE_CHECKING
+
+from msgspec import Struct
+
+from tracebell.capture.model_names import find_model
+from tracebell.clock import MINUTE, to_datetime
+from tracebell.model.money import DOLLAR
+from tracebell.model.span import LlmFacts
+
+if TYPE_CHECKING:
+    from genai_prices.types import ModelPrice, TieredPrices
+
+PERIOD = 30 * MINUTE
+"""Listed prices change only on the hour or half hour: at UTC midnight, or when off-peak hours start or end."""
+
+_PARTS = 10**9  # of a nanodollar, since one token can cost less than a whole one
+
+
+class _Rates(Struct, frozen=True, gc=False):
+    """In `_PARTS`, for each token of a call whose prompt is longer than `above`."""
+
+    above: int
+    prompt: int
+    cache_read: int
+    cache_write: int
+    completion: int
+    per_call: int
+
+
+class Prices:
+    def cost(self, llm: LlmFacts, at: int) -> int | None:
+        """In nanodollars, or `None` if the call is unpriced."""
+        if llm.reported_cost is not None:
+            return llm.reported_cost
+        read, written = llm.cache_read_tokens or 0, llm.cache_write_tokens or 0
+        prompt, completion = llm.prompt_tokens or 0, llm.completion_tokens or 0
+        if prompt < read + written:
+            prompt = read + written
+        if not (prompt or completion):
+            return None
+        for rates in _tiers(llm.provider, llm.response_model, llm.request_model, at // PERIOD):
+            if prompt > rates.above:
+                parts = (
+                    (prompt - read - written) * rates.prompt
+                    + read * rates.cache_read
+                    + written * rates.cache_write
+                    + completion * rates.completion
+                    + rates.per_call
+                )
+                return (parts + _PARTS // 2) // _PARTS
+        return None
+
+
+@lru_cache(maxsize=8192)
+def _tiers(provider: str | None, answered: str | None, requested: str | None, period: int) -> tuple[_Rates, ...]:
+    """A model's rates, those for the longest prompts first. Empty if it has no price by the token."""
+    # The model that answered is the one billed: the request may name an alias or a deployment.
+    model = find_model(provider, answered, requested)
+    if model is None:
+        return ()
+    price = model.get_prices(to_datetime(period * PERIOD))
+    listed = vars(price).values()
+    if listed and price.input_mtok is None and price.output_mtok is None:
+        return ()
+    thresholds = {tier.start for rate in listed for tier in getattr(rate, "tiers", ())}
+    return tuple(_rates(price, above) for above in sorted({-1, *thresholds}, reverse=True))
+
+
+def _rates(price: "ModelPrice", above: int) -> _Rates:
+    def each(listed: "Decimal | TieredPrices | None", per: int = 10**6, default: int = 0) -> int:
+        if listed is None:
+            return default
+        if not isinstance(listed, Decimal):
+            listed = next((tier.price for tier in reversed(listed.tiers) if tier.start <= above), listed.base)
+        return round(listed * DOLLAR * _PARTS / per)
+
+    prompt = each(price.input_mtok)
+    return _Rates(
+        above=above,
+        prompt=prompt,
+        cache_read=each(price.cache_read_mtok, default=prompt),
+        cache_write=each(price.cache_write_mtok, default=prompt),
+        completion=each(price.output_mtok),
+        per_call=each(price.requests_kcount, per=1000),
+    )

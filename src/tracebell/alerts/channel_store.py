@@ -1,0 +1,125 @@
+"""A project's channels. Destinations and signing secrets are stored encrypted, and never read back here."""
+
+from typing import Any
+
+from msgspec import Struct
+from sqlalchemy import Connection, Row, select
+
+from tracebell.alerts.channels import kind_named
+from tracebell.errors import Invalid, NotFound
+from tracebell.model.firing import Severity
+from tracebell.secrets import Vault, random_text
+from tracebell.storage.schema import channels
+
+MAX_NAME_LENGTH = 200
+
+
+class Channel(Struct, frozen=True, kw_only=True):
+    id: int
+    project_id: int
+    kind: str
+    name: str
+    masked_destination: str
+    signed: bool
+    min_severity: Severity
+    created_at: int
+
+
+def create(
+    connection: Connection,
+    vault: Vault,
+    project_id: int,
+    *,
+    kind: str,
+    name: str | None,
+    destination: str,
+    signed: bool,
+    min_severity: Severity,
+    now: int,
+) -> tuple[Channel, str | None]:
+    """Return the channel and its signing secret. Call `check_destination` first, outside the transaction."""
+    insert = channels.insert().values(
+        project_id=project_id,
+        kind=kind,
+        name=_checked_name(name or kind),
+        min_severity=min_severity,
+        created_at=now,
+        **_destination_columns(vault, kind, destination),
+    )
+    channel_id = connection.execute(insert.returning(channels.c.id)).scalar_one()
+    secret = replace_signing_secret(connection, vault, channel_id) if signed else None
+    return get(connection, channel_id), secret
+
+
+def get(connection: Connection, channel_id: int) -> Channel:
+    row = connection.execute(select(channels).where(channels.c.id == channel_id)).first()
+    if row is None:
+        raise NotFound(f"there is no channel {channel_id}")
+    return _channel(row)
+
+
+def list_for(connection: Connection, project_id: int) -> list[Channel]:
+    rows = connection.execute(select(channels).where(channels.c.project_id == project_id).order_by(channels.c.id))
+    return [_channel(row) for row in rows]
+
+
+def change(
+    connection: Connection,
+    vault: Vault,
+    channel_id: int,
+    *,
+    name: str | None = None,
+    destination: str | None = None,
+    min_severity: Severity | None = None,
+) -> Channel:
+    channel = get(connection, channel_id)
+    values = {} if destination is None else _destination_columns(vault, channel.kind, destination)
+    if name is not None:
+        values["name"] = _checked_name(name)
+    if min_severity is not None:
+        values["min_severity"] = min_severity
+    if values:
+        _update(connection, channel_id, **values)
+    return get(connection, channel_id)
+
+
+def replace_signing_secret(connection: Connection, vault: Vault, channel_id: int) -> str:
+    """Every later attempt is signed with the new secret, also on a channel that had none."""
+    secret = f"tbs_{random_text(40)}"
+    get(connection, channel_id)
+    _update(connection, channel_id, sealed_signing_secret=vault.seal(secret))
+    return secret
+
+
+def delete(connection: Connection, channel_id: int) -> None:
+    """Its deliveries go with it."""
+    get(connection, channel_id)
+    connection.execute(channels.delete().where(channels.c.id == channel_id))
+
+
+def _update(connection: Connection, channel_id: int, **values: str) -> None:
+    connection.execute(channels.update().where(channels.c.id == channel_id).values(values))
+
+
+def _destination_columns(vault: Vault, kind: str, destination: str) -> dict[str, str]:
+    return {"sealed_destination": vault.seal(destination), "masked_destination": kind_named(kind).mask(destination)}
+
+
+def _checked_name(name: str) -> str:
+    name = name.strip()
+    if not 0 < len(name) <= MAX_NAME_LENGTH or not name.isprintable():
+        raise Invalid(f"a channel's name must be 1 to {MAX_NAME_LENGTH} printable characters")
+    return name
+
+
+def _channel(row: Row[Any]) -> Channel:
+    return Channel(
+        id=row.id,
+        project_id=row.project_id,
+        kind=row.kind,
+        name=row.name,
+        masked_destination=row.masked_destination,
+        signed=row.sealed_signing_secret is not None,
+        min_severity=Severity(row.min_severity),
+        created_at=row.created_at,
+    )

@@ -1,0 +1,21 @@
+"""The kinds of channel. A new one is a module that fits `Kind`, and a line in `KINDS`."""
+
+from tracebell.alerts.channels import webhook
+from tracebell.alerts.channels.base import Kind
+from tracebell.errors import Invalid
+from tracebell.settings import Settings
+
+KINDS: dict[str, Kind] = {
+    "webhook": webhook,
+}
+
+
+def kind_named(name: str) -> Kind:
+    if name not in KINDS:
+        raise Invalid(f"a channel's kind must be one of: {', '.join(KINDS)}")
+    return KINDS[name]
+
+
+def check_destination(kind: str, destination: str, settings: Settings) -> None:
+    """Raise `Invalid` for a destination that must not be saved. It waits for DNS: call it outside any transaction."""
+    kind_named(kind).check(destination, settings)

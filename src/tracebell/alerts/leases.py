@@ -1,0 +1,104 @@
+"""Claiming deliveries and recording how attempts ended.
+
+A lease lets one dispatcher make one attempt. If that dispatcher dies, the lease runs out and another makes it again.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import msgspec
+from sqlalchemy import Connection, and_, bindparam, exists, func, or_, select
+
+from tracebell.alerts.https import SendFailed
+from tracebell.alerts.outbox import DeliveryStatus
+from tracebell.clock import SECOND
+from tracebell.storage.schema import channels, deliveries
+
+LEASE_TIME = 20 * SECOND  # outlasts the longest send and a wait for the write lock
+SENDS_PER_CHANNEL = 8
+
+
+class Lease(msgspec.Struct, frozen=True, kw_only=True):
+    id: str
+    channel_id: int
+    alert: dict[str, Any]
+    attempts: int
+    leased_until: int
+    kind: str
+    sealed_destination: str
+    sealed_signing_secret: str | None
+
+
+_now = bindparam("now", type_=deliveries.c.due_at.type)
+_other = deliveries.alias("other")
+
+_is_ready = and_(
+    deliveries.c.status == DeliveryStatus.PENDING,
+    deliveries.c.due_at <= _now,
+    deliveries.c.leased_until <= _now,
+    # An incident's alerts reach a channel one at a time, oldest first.
+    ~exists().where(
+        _other.c.incident_id == deliveries.c.incident_id,
+        _other.c.channel_id + 0 == deliveries.c.channel_id,  # + 0 keeps SQLite off the index of a channel's whole log
+        or_(
+            and_(_other.c.status == DeliveryStatus.PENDING, _other.c.position < deliveries.c.position),
+            _other.c.leased_until > _now,
+        ),
+    ),
+)
+
+_place_in_line = func.row_number().over(partition_by=deliveries.c.channel_id, order_by=deliveries.c.position)
+_lines = select(deliveries.c.id, deliveries.c.channel_id, _place_in_line.label("place")).where(_is_ready).subquery()
+_fronts = select(_lines).where(_lines.c.place <= SENDS_PER_CHANNEL).order_by(_lines.c.place)
+
+
+def ready(connection: Connection, busy_channels: Sequence[int], now: int) -> list[str]:
+    """The deliveries to send now. `busy_channels` names a channel once for each send that it has in flight."""
+    rows = connection.execute(_fronts, {"now": now})
+    return [row.id for row in rows if row.place + busy_channels.count(row.channel_id) <= SENDS_PER_CHANNEL]
+
+
+def claim(connection: Connection, delivery_ids: Sequence[str], now: int) -> list[Lease]:
+    """Lease those that are still ready."""
+    update = deliveries.update().where(deliveries.c.id.in_(delivery_ids), _is_ready)
+    won = connection.scalars(update.values(leased_until=now + LEASE_TIME).returning(deliveries.c.id), {"now": now})
+    rows = connection.execute(
+        select(deliveries, channels.c.kind, channels.c.sealed_destination, channels.c.sealed_signing_secret)
+        .join_from(deliveries, channels)
+        .where(deliveries.c.id.in_(won.all()))
+        .order_by(deliveries.c.position)
+    )
+    return [msgspec.convert(row, Lease, from_attributes=True) for row in rows]
+
+
+def record_sent(connection: Connection, lease: Lease, now: int) -> None:
+    """Also if a mute cancelled it in flight: the channel has heard."""
+    _update(connection, lease, status=DeliveryStatus.SENT, finished_at=now, last_error=None)
+    _end(connection, lease, attempts=lease.attempts + 1)
+
+
+def record_failure(
+    connection: Connection, lease: Lease, failure: SendFailed, retry_delays: Sequence[float], now: int
+) -> None:
+    still_pending = deliveries.c.status == DeliveryStatus.PENDING
+    if lease.attempts < len(retry_delays):
+        delay = max(round(retry_delays[lease.attempts] * SECOND), failure.retry_after)
+        _update(connection, lease, still_pending, due_at=now + delay)
+    else:
+        _update(connection, lease, still_pending, status=DeliveryStatus.FAILED, finished_at=now)
+    _end(connection, lease, attempts=lease.attempts + 1, last_error=str(failure))
+
+
+def release(connection: Connection, lease: Lease) -> None:
+    """Give up an attempt without counting it."""
+    _end(connection, lease)
+
+
+def _end(connection: Connection, lease: Lease, **values: Any) -> None:
+    _update(connection, lease, leased_until=0, **values)
+
+
+def _update(connection: Connection, lease: Lease, *conditions: Any, **values: Any) -> None:
+    """Changes nothing once another dispatcher has taken the delivery over."""
+    held = (deliveries.c.id == lease.id, deliveries.c.leased_until == lease.leased_until)
+    connection.execute(deliveries.update().where(*held, *conditions).values(values))

@@ -1,0 +1,97 @@
+"""OTLP attributes as Python values, and as the kinds of fact that they carry."""
+
+from base64 import b64encode
+from collections.abc import Iterable
+from typing import Any, TypeAlias
+
+from google.protobuf.internal.containers import RepeatedCompositeFieldContainer
+from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
+
+from tracebell.model import money
+from tracebell.model.span import MAX_NAME_LENGTH
+
+KeyValues: TypeAlias = "RepeatedCompositeFieldContainer[KeyValue]"
+
+# Anything larger is a fault of the sender, and would swamp every sum and baseline.
+MAX_TOKENS = 10**10
+MAX_DOLLARS = 10_000
+
+
+class Attributes:
+    """Decodes only the values that are asked for. Of several keys, the first with a usable value answers."""
+
+    __slots__ = ("_keys", "_pairs")
+
+    def __init__(self, pairs: Iterable[KeyValue]) -> None:
+        self._pairs = {pair.key: pair for pair in pairs}
+        self._keys = " ".join(self._pairs)
+
+    def mention(self, namespaces: Iterable[str]) -> bool:
+        """Whether some key contains one of the namespaces."""
+        return any(map(self._keys.__contains__, namespaces))
+
+    def value(self, key: str) -> Any:
+        return plain(self._pairs[key].value) if key in self._pairs else None
+
+    def text(self, key: str) -> str:
+        """Empty if the value is missing or is no string."""
+        return self._pairs[key].value.string_value if key in self._pairs else ""
+
+    def name(self, *keys: str) -> str | None:
+        for key in keys:
+            if key in self._pairs and (name := as_name(self._pairs[key].value.string_value)):
+                return name
+        return None
+
+    def count(self, *keys: str, least: int = 0) -> int | None:
+        for key in keys:
+            if key in self._pairs:
+                value = self._pairs[key].value
+                if (count := as_count(value.int_value or plain(value), least)) is not None:
+                    return count
+        return None
+
+    def cost(self, *keys: str) -> int | None:
+        for key in keys:
+            if key in self._pairs:
+                dollars = _as_number(plain(self._pairs[key].value))
+                if dollars is not None and 0 <= dollars <= MAX_DOLLARS:
+                    return money.from_dollars(dollars)
+        return None
+
+
+def plain(value: AnyValue) -> Any:
+    """The value as JSON would hold it: bytes become base64."""
+    match value.WhichOneof("value"):
+        case "string_value" | "int_value" | "double_value" | "bool_value" as slot:
+            return getattr(value, slot)
+        case "array_value":
+            return [plain(item) for item in value.array_value.values]
+        case "kvlist_value":
+            return plain_map(value.kvlist_value.values)
+        case "bytes_value":
+            return b64encode(value.bytes_value).decode()
+    return None
+
+
+def plain_map(pairs: Iterable[KeyValue]) -> dict[str, Any]:
+    return {pair.key: plain(pair.value) for pair in pairs}
+
+
+def as_name(value: object) -> str | None:
+    """Cut to length, and without NULs, which PostgreSQL refuses."""
+    return value.replace("\0", "")[:MAX_NAME_LENGTH] or None if isinstance(value, str) else None
+
+
+def as_count(value: object, least: int = 0) -> int | None:
+    number = value if type(value) is int else _as_number(value)
+    return int(number) if number is not None and least <= number <= MAX_TOKENS and not number % 1 else None
+
+
+def _as_number(value: object) -> float | None:
+    if isinstance(value, bool) or not isinstance(value, int | float | str):
+        return None
+    try:
+        return float(value)
+    except ValueError:
+        return None

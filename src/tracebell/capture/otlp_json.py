@@ -1,0 +1,183 @@
+"""OTLP's JSON encoding. Protobuf's own JSON parser is slow, reads hex ids as base64, and is all or nothing."""
+
+import json
+import re
+from base64 import urlsafe_b64decode
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from google.protobuf.message import Message
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
+from opentelemetry.proto.common.v1.common_pb2 import AnyValue, InstrumentationScope
+from opentelemetry.proto.resource.v1.resource_pb2 import Resource
+from opentelemetry.proto.trace.v1.trace_pb2 import ResourceSpans, Span, Status
+
+from tracebell.capture.attributes import KeyValues
+from tracebell.capture.limits import MAX_NESTING
+from tracebell.errors import Unreadable
+
+Object = dict[str, Any]
+Part = TypeVar("Part", bound=Message)
+
+_SPAN_KINDS = dict(Span.SpanKind.items())
+_STATUS_CODES = dict(Status.StatusCode.items())
+_MALFORMED_ID = b"?"  # of a length that no id has
+
+_STRING_OR_BRACKET = re.compile(r'"(?:[^"\\]++|\\.)*+"?|(?P<open>[\[{])|(?P<close>[\]}])', re.DOTALL)
+_PRUNED_DEPTH = 8 * MAX_NESTING  # a level of nesting takes at most four of JSON, so what is left is still too deep
+_HOPELESS_DEPTH = 100_000
+
+
+def parse_json(body: bytes) -> ExportTraceServiceRequest:
+    text = body.decode("utf-8-sig", "replace")
+    try:
+        try:
+            document = json.loads(text)
+        except RecursionError:
+            document = json.loads(_pruned(text))
+    except ValueError as error:
+        raise Unreadable(f"This is not valid JSON: {error}") from error
+    return from_json_object(document)
+
+
+def from_json_object(document: object) -> ExportTraceServiceRequest:
+    request = ExportTraceServiceRequest()
+    for source in _members(document, "resourceSpans"):
+        _fill_resource_spans(request.resource_spans.add(), source)
+    return request
+
+
+def _pruned(text: str) -> str:
+    """The text without its deepest parts, so that a span too deep to parse does not cost its neighbours."""
+    kept, depth, resume = [], 0, 0
+    for token in _STRING_OR_BRACKET.finditer(text):
+        if token.lastgroup == "open":
+            depth += 1
+            if depth == _PRUNED_DEPTH:
+                kept.append(text[resume : token.start()])
+                resume = len(text)
+            elif depth == _HOPELESS_DEPTH:
+                raise Unreadable(f"The JSON is nested too deeply. Attributes may nest {MAX_NESTING} levels.")
+        elif token.lastgroup == "close":
+            if depth == _PRUNED_DEPTH:
+                resume = token.end()
+            depth -= 1
+    return "null".join([*kept, text[resume:]])
+
+
+def _members(parent: object, key: str) -> list[Any]:
+    if not isinstance(parent, dict):
+        raise Unreadable(f'This is not OTLP JSON: expected an object that holds "{key}".')
+    members = parent.get(key)
+    if not isinstance(members, list | None):
+        raise Unreadable(f'This is not OTLP JSON: "{key}" must be a list.')
+    return members or []
+
+
+def _fill_resource_spans(target: ResourceSpans, source: Object) -> None:
+    scope_sources = _members(source, "scopeSpans")
+    resource_is_sound = _attempt(_fill_resource, target.resource, source.get("resource") or {})
+    for scope_source in scope_sources:
+        span_sources = _members(scope_source, "spans")
+        scope_spans = target.scope_spans.add()
+        scope_is_sound = _attempt(_fill_scope, scope_spans.scope, scope_source.get("scope") or {})
+        for span_source in span_sources:
+            span = scope_spans.spans.add()
+            if resource_is_sound and scope_is_sound:
+                _attempt(_fill_span, span, span_source)
+
+
+def _attempt(fill: Callable[[Part, Object], None], target: Part, source: Object) -> bool:
+    """Leaves the target empty if some value in the source has the wrong type or range."""
+    try:
+        fill(target, source)
+    except (AttributeError, TypeError, ValueError, OverflowError):
+        target.Clear()
+        return False
+    return True
+
+
+def _fill_resource(resource: Resource, source: Object) -> None:
+    _fill_attributes(resource.attributes, source.get("attributes"))
+
+
+def _fill_scope(scope: InstrumentationScope, source: Object) -> None:
+    scope.name = _text(source.get("name"))
+    scope.version = _text(source.get("version"))
+    _fill_attributes(scope.attributes, source.get("attributes"))
+
+
+def _fill_span(span: Span, source: Object) -> None:
+    get = source.get
+    span.trace_id = _id(get("traceId"))
+    span.span_id = _id(get("spanId"))
+    span.parent_span_id = _id(get("parentSpanId"))
+    span.trace_state = _text(get("traceState"))
+    span.flags = _integer(get("flags"))
+    span.name = _text(get("name"))
+    span.kind = _enum(get("kind"), _SPAN_KINDS)
+    span.start_time_unix_nano = _integer(get("startTimeUnixNano"))
+    span.end_time_unix_nano = _integer(get("endTimeUnixNano"))
+    _fill_attributes(span.attributes, get("attributes"))
+    if status := get("status"):
+        span.status.code = _enum(status.get("code"), _STATUS_CODES)
+        span.status.message = _text(status.get("message"))
+    for item in get("events") or ():
+        event = span.events.add(name=_text(item.get("name")), time_unix_nano=_integer(item.get("timeUnixNano")))
+        _fill_attributes(event.attributes, item.get("attributes"))
+    for item in get("links") or ():
+        link = span.links.add(trace_id=_id(item.get("traceId")), span_id=_id(item.get("spanId")))
+        _fill_attributes(link.attributes, item.get("attributes"))
+
+
+def _fill_attributes(target: KeyValues, source: list[Object] | None, depth: int = 0) -> None:
+    for item in source or ():
+        pair = target.add()
+        pair.key = _text(item.get("key"))
+        _fill_value(pair.value, item.get("value"), depth)
+
+
+def _fill_value(target: AnyValue, source: Object | None, depth: int) -> None:
+    if source is None or depth > MAX_NESTING:  # by now the span is deep enough for the reader to reject it
+        return
+    if (value := source.get("stringValue")) is not None:
+        target.string_value = _text(value)
+    elif (value := source.get("intValue")) is not None:
+        target.int_value = _integer(value)
+    elif (value := source.get("doubleValue")) is not None:
+        target.double_value = float(value)
+    elif (value := source.get("boolValue")) is not None:
+        target.bool_value = value
+    elif (value := source.get("arrayValue")) is not None:
+        target.array_value.SetInParent()
+        for item in value.get("values") or ():
+            _fill_value(target.array_value.values.add(), item, depth + 1)
+    elif (value := source.get("kvlistValue")) is not None:
+        target.kvlist_value.SetInParent()
+        _fill_attributes(target.kvlist_value.values, value.get("values"), depth + 1)
+    elif (value := source.get("bytesValue")) is not None:
+        target.bytes_value = urlsafe_b64decode(value + "==")  # takes both alphabets, padded or not
+
+
+def _text(value: str | None) -> str:
+    if value is None:
+        return ""
+    # JavaScript that shortens a string can leave half an emoji, which UTF-8 cannot hold.
+    return value if value.isascii() else value.encode(errors="replace").decode()
+
+
+def _integer(value: str | float | None) -> int:
+    if isinstance(value, bool) or (isinstance(value, float) and not value.is_integer()):
+        raise ValueError("not an integer")
+    return 0 if value is None else int(value)
+
+
+def _enum(value: str | int | None, names: dict[str, Any]) -> Any:
+    return names[value] if isinstance(value, str) and value in names else _integer(value)
+
+
+def _id(value: str | None) -> bytes:
+    try:
+        return b"" if value is None else bytes.fromhex(value)
+    except (TypeError, ValueError):
+        return _MALFORMED_ID

@@ -1,0 +1,71 @@
+"""OTLP's protobuf encoding, for the cases in which a request must be taken apart or put together span by span."""
+
+from google.protobuf.empty_pb2 import Empty
+from google.protobuf.message import DecodeError, Message
+from google.protobuf.unknown_fields import UnknownFieldSet
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
+from opentelemetry.proto.trace.v1.trace_pb2 import ResourceSpans
+
+from tracebell.errors import Unreadable
+
+# Field numbers. ResourceSpans and ScopeSpans have one shape: an origin (the resource or scope), then members.
+RESOURCE_SPANS = 1
+ORIGIN = 1
+MEMBERS = 2
+
+_LENGTH_DELIMITED = 2
+
+
+def parse_protobuf(body: bytes) -> ExportTraceServiceRequest:
+    try:
+        return ExportTraceServiceRequest.FromString(body)
+    except DecodeError:
+        return _parse_span_by_span(body)
+
+
+def encode_field(number: int, payload: bytes) -> bytes:
+    """An encoded message as a field of another. Fields are joined by concatenation."""
+    head, length = [number << 3 | _LENGTH_DELIMITED], len(payload)
+    while length > 0x7F:
+        head.append(length & 0x7F | 0x80)
+        length >>= 7
+    head.append(length)
+    return bytes(head) + payload
+
+
+def _parse_span_by_span(body: bytes) -> ExportTraceServiceRequest:
+    """Protobuf refuses a whole message for one string of invalid UTF-8, or for a depth of over 100 messages.
+
+    Maps nested to tracebell's own limit pass that depth in a request, but not in a span parsed alone.
+    """
+    request = ExportTraceServiceRequest()
+    try:
+        for encoded in _fields(body, RESOURCE_SPANS):
+            _fill_resource_spans(request.resource_spans.add(), encoded)
+    except DecodeError as error:
+        raise Unreadable("This is not OTLP protobuf: the data is damaged, cut short or in another format.") from error
+    return request
+
+
+def _fill_resource_spans(target: ResourceSpans, encoded: bytes) -> None:
+    resource_is_sound = _fill(target.resource, b"".join(_fields(encoded, ORIGIN)))
+    for encoded_scope in _fields(encoded, MEMBERS):
+        scope_spans = target.scope_spans.add()
+        scope_is_sound = _fill(scope_spans.scope, b"".join(_fields(encoded_scope, ORIGIN)))
+        for encoded_span in _fields(encoded_scope, MEMBERS):
+            _fill(scope_spans.spans.add(), encoded_span if resource_is_sound and scope_is_sound else b"")
+
+
+def _fill(target: Message, encoded: bytes) -> bool:
+    try:
+        target.ParseFromString(encoded)
+    except DecodeError:
+        target.Clear()
+        return False
+    return True
+
+
+def _fields(encoded: bytes, number: int) -> list[bytes]:
+    """The messages in one field, still encoded."""
+    fields = UnknownFieldSet(Empty.FromString(encoded))
+    return [field.data for field in fields if (field.field_number, field.wire_type) == (number, _LENGTH_DELIMITED)]

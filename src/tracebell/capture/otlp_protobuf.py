@@ -1,5 +1,7 @@
 """OTLP's protobuf encoding, for the cases in which a request must be taken apart or put together span by span."""
 
+from typing import Any
+
 from google.protobuf.empty_pb2 import Empty
 from google.protobuf.message import DecodeError, Message
 from google.protobuf.unknown_fields import UnknownFieldSet
@@ -67,5 +69,5 @@ def _fill(target: Message, encoded: bytes) -> bool:
 
 def _fields(encoded: bytes, number: int) -> list[bytes]:
     """The messages in one field, still encoded."""
-    fields = UnknownFieldSet(Empty.FromString(encoded))
+    fields: Any = UnknownFieldSet(Empty.FromString(encoded))  # its type stub leaves out iteration
     return [field.data for field in fields if (field.field_number, field.wire_type) == (number, _LENGTH_DELIMITED)]

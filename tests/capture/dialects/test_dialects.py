@@ -62,6 +62,7 @@ def test_missing_facts_are_unknown():
     ("attributes", "kind"),
     [
         ({OPERATION: "generate_content"}, Kind.LLM),
+        ({OPERATION: "call_llm"}, Kind.LLM),
         ({OPERATION: "embeddings"}, Kind.EMBEDDING),
         ({OPERATION: "execute_tool"}, Kind.TOOL),
         ({OPERATION: "retrieval"}, Kind.RETRIEVAL),

@@ -11,6 +11,7 @@ NAMESPACES = ("gen_ai.", "operation.cost")
 
 _KINDS = {
     "chat": Kind.LLM,
+    "call_llm": Kind.LLM,
     "completion": Kind.LLM,
     "text_completion": Kind.LLM,
     "generate_content": Kind.LLM,

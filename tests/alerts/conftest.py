@@ -1,0 +1,115 @@
+import asyncio
+import itertools
+import threading
+import time
+from contextlib import contextmanager
+
+import msgspec
+import pytest
+
+from support.receiver import Receiver
+from tracebell.alerts import channel_store, outbox
+from tracebell.alerts.alert import Event
+from tracebell.alerts.dispatcher import Dispatcher
+from tracebell.model.firing import Severity
+from tracebell.model.incident import Incident, Reason, Status
+from tracebell.model.project import Project
+from tracebell.settings import Settings
+from tracebell.storage import schema
+
+
+class World:
+    """Projects, incidents and channels in a real database, each step in a transaction of its own."""
+
+    def __init__(self, database, vault, clock):
+        self.database, self.vault, self.clock = database, vault, clock
+        self.settings = Settings(alert_allow_networks=["127.0.0.0/8"], base_url="https://bell.example")
+        self._ids = itertools.count(1)
+        self._insert(schema.workspaces, id=7, name="agency", created_at=0)
+        self.project = self.add_project("support-bot")
+        self.incident = self.add_incident()
+
+    def call(self, function, *arguments, **options):
+        with self.database.write() as connection:
+            return function(connection, *arguments, **options)
+
+    def add_project(self, name):
+        project = Project(id=next(self._ids), workspace_id=7, name=name, retention_days=30, created_at=0)
+        self._insert(schema.projects, **msgspec.to_builtins(project))
+        return project
+
+    def add_incident(self, severity=Severity.HARD, numbers=None):
+        number = next(self._ids)
+        incident = Incident(
+            id=number,
+            project_id=self.project.id,
+            detector="agent_loop",
+            failure_class=f"tool:search_{number}",
+            severity=severity,
+            status=Status.OPEN,
+            evidence="The same call was made 5 times.",
+            numbers=numbers or {"repeats": 5},
+            trace_id=None,
+            occurrence_count=1,
+            resolved_at=None,
+            muted_until=None,
+            opening_hidden=False,
+            **dict.fromkeys(["first_seen", "last_seen", "opened_at", "fired_at", "newest_offence"], self.clock()),
+        )
+        self._insert(schema.incidents, **msgspec.to_builtins(incident))
+        return incident
+
+    def add_channel(self, url="https://hooks.example/s3cret", project=None, **changes):
+        options = {"kind": "webhook", "name": "on call", "signed": True, "min_severity": Severity.SOFT} | changes
+        project_id = (project or self.project).id
+        channel, self.secret = self.call(
+            channel_store.create, self.vault, project_id, destination=url, now=self.clock(), **options
+        )
+        return channel
+
+    def queue(self, event=Event.OPENED, incident=None, **options):
+        reason = Reason.NEW if event is Event.OPENED else None
+        self.call(outbox.queue, self.project, incident or self.incident, event, reason, self.clock(), **options)
+
+    def log(self, channel):
+        """Oldest first."""
+        return self.call(outbox.list_deliveries, channel.id, None, 1_000)[::-1]
+
+    def dispatcher(self):
+        return Dispatcher(self.database, self.vault, self.settings, self.clock)
+
+    def dispatch(self):
+        return asyncio.run(self.dispatcher().run_once())
+
+    @contextmanager
+    def dispatching(self):
+        loop, stop = asyncio.new_event_loop(), asyncio.Event()
+        thread = threading.Thread(target=loop.run_until_complete, args=[self.dispatcher().run(stop)])
+        thread.start()
+        try:
+            yield
+        finally:
+            loop.call_soon_threadsafe(stop.set)
+            thread.join()
+            loop.close()
+
+    def wait_until(self, condition):
+        deadline = time.monotonic() + 15
+        while not condition():
+            assert time.monotonic() < deadline
+            time.sleep(0.01)
+
+    def _insert(self, table, **values):
+        self.call(lambda connection: connection.execute(table.insert().values(values)))
+
+
+@pytest.fixture
+def world(database, vault, clock):
+    return World(database, vault, clock)
+
+
+@pytest.fixture
+def receiver(tmp_path, monkeypatch):
+    with Receiver(tmp_path) as receiver:
+        monkeypatch.setenv("SSL_CERT_FILE", str(receiver.ca_file))
+        yield receiver

@@ -57,14 +57,14 @@ class Prices:
 
 @lru_cache(maxsize=8192)
 def _tiers(provider: str | None, answered: str | None, requested: str | None, period: int) -> tuple[_Rates, ...]:
-    """A model's rates, those for the longest prompts first. Empty if it has no price by the token."""
+    """A model's rates, those for the longest prompts first. Empty if it has no price by the token or call."""
     # The model that answered is the one billed: the request may name an alias or a deployment.
     model = find_model(provider, answered, requested)
     if model is None:
         return ()
     price = model.get_prices(to_datetime(period * PERIOD))
     listed = vars(price).values()
-    if listed and price.input_mtok is None and price.output_mtok is None:
+    if listed and all(rate is None for rate in (price.input_mtok, price.output_mtok, price.requests_kcount)):
         return ()
     thresholds = {tier.start for rate in listed for tier in getattr(rate, "tiers", ())}
     return tuple(_rates(price, above) for above in sorted({-1, *thresholds}, reverse=True))

@@ -1,0 +1,128 @@
+"""A made-up support agent, which records what it does as spans in the OpenTelemetry GenAI convention."""
+
+import json
+from random import Random
+from typing import NamedTuple
+
+from opentelemetry.proto.trace.v1.trace_pb2 import ScopeSpans, Status
+
+from tracebell.clock import MILLISECOND
+
+GPT_4O, GPT_4O_MINI, SONNET, OPUS = "gpt-4o", "gpt-4o-mini", "claude-sonnet-4-5", "claude-opus-4-1"
+MAX_TOKENS = 1024
+
+_Attributes = dict[str, str | int | list[str]]
+_RESULTS: dict[str, dict[str, object]] = {
+    "search_orders": {"status": "shipped", "items": 2, "total": "84.90 EUR"},
+    "track_parcel": {"status": "in transit", "last_scan": "regional depot", "days_to_go": 2},
+    "read_policy": {"returns_within_days": 30, "free_return_label": True},
+    "issue_refund": {"refunded": "84.90 EUR", "to": "original payment method"},
+    "update_address": {"updated": True, "delay_days": 1},
+}
+
+
+class Topic(NamedTuple):
+    question: str
+    tools: tuple[str, ...]
+    answer: str
+
+
+PARCEL = Topic(
+    "Where is order {}?", ("search_orders", "track_parcel"), "It is at the regional depot, two days from you."
+)
+REFUND = Topic(
+    "Order {} arrived broken. Can I have my money back?",
+    ("search_orders", "read_policy", "issue_refund"),
+    "I'm sorry about that. I have refunded 84.90 EUR to your original payment method.",
+)
+RETURNS = Topic("Can I still return order {}?", ("read_policy",), "Yes, within 30 days. The return label is free.")
+ADDRESS = Topic(
+    "Please send order {} to my office instead.",
+    ("search_orders", "update_address"),
+    "Done. It will arrive a day later.",
+)
+TOPICS = (PARCEL, REFUND, RETURNS, ADDRESS)
+
+
+class Run:
+    """One customer's question. Each call starts when the one before has ended."""
+
+    def __init__(self, scope: ScopeSpans, random: Random, start: int) -> None:
+        self._scope, self._random, self._start, self._time = scope, random, start, start
+        self._trace_id, self._root_id = random.randbytes(16), random.randbytes(8)
+        self._order = f"A-{random.randrange(10_000, 100_000)}"
+        self.topic = random.choice(TOPICS)
+        self.model = random.choice((GPT_4O, GPT_4O_MINI, GPT_4O_MINI, SONNET))
+        self.prompt_tokens = random.randint(900, 1500)
+        self.llm_ms = (400, 1800)
+
+    def use(self, tool: str, error: str | None = None) -> None:
+        """The model asks for a tool, and the tool's result joins the prompt."""
+        arguments = {"order_id": self._order}
+        self._chat(
+            {"type": "tool_call", "name": tool, "arguments": arguments}, "tool_calls", self._random.randint(20, 60)
+        )
+        attributes: _Attributes = {
+            "gen_ai.operation.name": "execute_tool",
+            "gen_ai.tool.name": tool,
+            "gen_ai.tool.call.arguments": json.dumps(arguments),
+        }
+        if not error:
+            attributes["gen_ai.tool.call.result"] = json.dumps(arguments | _RESULTS[tool])
+        self._call(f"execute_tool {tool}", self._random.randint(30, 400), attributes, error)
+        self.prompt_tokens += self._random.randint(120, 320)
+
+    def use_tools(self) -> None:
+        for tool in self.topic.tools:
+            self.use(tool)
+
+    def reply(self, text: str | None = None, finish: str = "stop", tokens: int | None = None) -> None:
+        self._chat(
+            {"type": "text", "content": text or self.topic.answer}, finish, tokens or self._random.randint(30, 160)
+        )
+
+    def finish(self) -> None:
+        attributes: _Attributes = {
+            "gen_ai.operation.name": "invoke_agent",
+            "gen_ai.agent.name": "support",
+            "session.id": f"chat-{self._order}",
+            "user.id": f"customer-{self._random.randrange(1000, 1600)}",
+        }
+        self._record("invoke_agent support", self._root_id, b"", self._start, attributes)
+
+    def _chat(self, reply: dict[str, object], finish: str, tokens: int) -> None:
+        question = {"type": "text", "content": self.topic.question.format(self._order)}
+        attributes: _Attributes = {
+            "gen_ai.operation.name": "chat",
+            "gen_ai.provider.name": "anthropic" if self.model.startswith("claude") else "openai",
+            "gen_ai.request.model": self.model,
+            "gen_ai.request.max_tokens": MAX_TOKENS,
+            "gen_ai.usage.input_tokens": self.prompt_tokens,
+            "gen_ai.usage.output_tokens": tokens,
+            "gen_ai.response.finish_reasons": [finish],
+            "gen_ai.input.messages": json.dumps([{"role": "user", "parts": [question]}]),
+            "gen_ai.output.messages": json.dumps([{"role": "assistant", "parts": [reply], "finish_reason": finish}]),
+        }
+        self._call(f"chat {self.model}", self._random.randint(*self.llm_ms), attributes)
+
+    def _call(self, name: str, took_ms: int, attributes: _Attributes, error: str | None = None) -> None:
+        start = self._time
+        self._time += took_ms * MILLISECOND
+        self._record(name, self._random.randbytes(8), self._root_id, start, attributes, error)
+
+    def _record(
+        self, name: str, span_id: bytes, parent_id: bytes, start: int, attributes: _Attributes, error: str | None = None
+    ) -> None:
+        span = self._scope.spans.add(trace_id=self._trace_id, span_id=span_id, parent_span_id=parent_id, name=name)
+        span.start_time_unix_nano, span.end_time_unix_nano = start, self._time
+        if error:
+            span.status.code, span.status.message = Status.STATUS_CODE_ERROR, error
+        for key, value in attributes.items():
+            slot = span.attributes.add(key=key).value
+            if isinstance(value, str):
+                slot.string_value = value
+            elif isinstance(value, int):
+                slot.int_value = value
+            else:
+                for item in value:
+                    slot.array_value.values.add(string_value=item)

@@ -1,0 +1,47 @@
+from datetime import UTC, datetime
+
+import pytest
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
+
+from tracebell.cli import demo_traffic
+from tracebell.cli.demo_traffic import demo_requests
+from tracebell.cli.scan import scan_requests
+from tracebell.clock import DAY, HOUR, MINUTE, SECOND, from_datetime
+
+MIDNIGHT = from_datetime(datetime(2026, 8, 6, tzinfo=UTC))
+
+
+def requests(now):
+    return map(ExportTraceServiceRequest.FromString, demo_requests(now))
+
+
+def found(now):
+    return {(incident.detector, incident.failure_class) for incident in scan_requests(requests(now), now).incidents}
+
+
+@pytest.mark.parametrize("time_of_day", [SECOND, 15 * MINUTE - SECOND, 15 * MINUTE, 14 * HOUR])
+def test_each_failure_is_found_at_any_time_of_day(time_of_day):
+    assert found(MIDNIGHT + time_of_day) == {
+        ("truncation", "claude-sonnet-4-5"),
+        ("retry_storm", "gpt-4o"),
+        ("agent_loop", "chat gpt-4o-mini > search_orders"),
+        ("token_explosion", "gpt-4o"),
+        ("cost_spike", "cost_spike_trace"),
+        ("cost_spike", "cost_spike_daily"),
+        ("tool_error_rate", "tool:track_parcel"),
+        ("latency_regression", "gpt-4o-mini"),
+    }
+
+
+def test_the_healthy_traffic_fires_nothing(monkeypatch):
+    monkeypatch.setattr(demo_traffic, "_FAILURES", [])
+    assert found(MIDNIGHT + 23 * HOUR) == set()
+
+
+def test_the_traffic_is_repeatable_and_lies_in_the_last_eight_days():
+    now = MIDNIGHT + 9 * HOUR
+    assert list(demo_requests(now)) == list(demo_requests(now))
+    resources = [resource for request in requests(now) for resource in request.resource_spans]
+    spans = [span for resource in resources for span in resource.scope_spans[0].spans]
+    assert 12_000 <= len(spans) <= 18_000
+    assert all(now - 8 * DAY <= span.start_time_unix_nano < span.end_time_unix_nano <= now for span in spans)

@@ -1,0 +1,69 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from support.history import MemoryHistory
+from support.steps import RECENT, llm, many, trace
+from tracebell.clock import DAY, HOUR, floor
+from tracebell.detectors.baselines import TrailingBaselines
+from tracebell.model.history import Metric
+
+TOP = floor(RECENT, HOUR)
+WEEK = 7 * DAY
+
+
+def p95(baselines, start=RECENT, model="gpt-4o"):
+    return baselines.trailing_p95(Metric.PROMPT_TOKENS, model, start)
+
+
+CASES = {
+    "a full week ignores this hour": (many(20, llm(100), TOP - 1) + many(20, llm(900), TOP), 100),
+    "a thin week takes in this hour": (many(19, llm(100), TOP - 1) + many(20, llm(900), TOP), 900),
+    "the fallback includes the week": (many(19, llm(100), TOP - WEEK) + many(1, llm(900), TOP), 100),
+    "the week's first instant": (many(20, llm(100), TOP - WEEK), 100),
+    "before the week": (many(20, llm(100), TOP - WEEK - 1), None),
+    "just before the trace": (many(20, llm(100), RECENT - 1), 100),
+    "with the trace": (many(20, llm(100), RECENT), None),
+    "19 samples": (many(19, llm(100), TOP), None),
+    "51 large in the latest 1,000": (many(500, llm(900), TOP) + many(949, llm(100), TOP + 1), 900),
+    "50 large in the latest 1,000": (many(500, llm(900), TOP) + many(950, llm(100), TOP + 1), 100),
+}
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_which_samples_count(case):
+    traces, expected = CASES[case]
+    assert p95(TrailingBaselines(MemoryHistory(traces))) == expected
+
+
+def test_a_week_is_read_once_for_each_metric_model_and_hour():
+    history, cache = MemoryHistory(many(20, llm(100, dollars=1), TOP - 1)), {}
+    assert p95(TrailingBaselines(history, cache)) == 100
+    later = TrailingBaselines(history, cache)
+    assert p95(later, TOP + HOUR - 1) == 100
+    assert history.sample_reads == [(TOP - WEEK, TOP)]
+    assert p95(later, TOP - 1) is None
+    assert p95(later, model="o3") is None
+    assert later.trailing_p95(Metric.DURATION, "gpt-4o", RECENT) == 1000
+
+
+def test_a_thin_week_is_read_once_a_batch_and_never_cached():
+    history, cache = MemoryHistory(many(20, llm(100), RECENT)), {}
+    batch = TrailingBaselines(history, cache)
+    assert [p95(batch, RECENT + 1), p95(batch, RECENT)] == [100, None]
+    assert history.sample_reads.count((TOP - WEEK, TOP)) == 1
+    history.traces += many(20, llm(700), TOP - DAY)
+    assert p95(TrailingBaselines(history, cache)) == 700
+
+
+STARTS = st.sampled_from([TOP - WEEK - 1, TOP - WEEK, TOP - DAY, TOP - 1, TOP, RECENT - 1, RECENT])
+
+
+@given(st.lists(st.tuples(STARTS, st.integers(1, 200)), min_size=25, max_size=120))
+def test_it_agrees_with_a_brute_force_reading_of_the_rule(samples):
+    values = [tokens for start, tokens in samples if TOP - WEEK <= start < TOP]
+    if len(values) < 20:
+        values = [tokens for start, tokens in samples if TOP - WEEK <= start < RECENT]
+    covering = [value for value in values if 100 * sum(other <= value for other in values) >= 95 * len(values)]
+    history = MemoryHistory(trace(llm(tokens), start=start) for start, tokens in samples)
+    assert p95(TrailingBaselines(history)) == (min(covering) if len(values) >= 20 else None)

@@ -1,0 +1,63 @@
+"""Builders of assembled traces, for code that starts from facts instead of OTLP."""
+
+from typing import NamedTuple
+
+from support.clock import NOW
+from tracebell.clock import MINUTE, SECOND
+from tracebell.model.money import from_dollars
+from tracebell.model.span import Kind, LlmFacts, Span, ToolFacts
+from tracebell.model.trace import Step, Trace, known_sum
+
+RECENT = NOW - 10 * MINUTE
+
+
+class Call(NamedTuple):
+    """A call that has no place in a trace yet. It starts `gap` after the call before it started."""
+
+    kind: Kind
+    name: str
+    llm: LlmFacts | None = None
+    dollars: float | str | None = None
+    gap: int = SECOND
+    took: int = SECOND
+    failed: bool = False
+    exact: bool = True
+
+
+def llm(tokens=1000, model="gpt-4o", *, name="chat", finish="stop", completion=20, **call):
+    facts = LlmFacts(request_model=model, prompt_tokens=tokens, completion_tokens=completion, finish_reason=finish)
+    return Call(Kind.LLM, name, facts, **call)
+
+
+def embedding(tokens=1000, model="text-embedding-3-small", **call):
+    return Call(Kind.EMBEDDING, "embed", LlmFacts(request_model=model, prompt_tokens=tokens), **call)
+
+
+def tool(name="search_orders", **call):
+    return Call(Kind.TOOL, name, **call)
+
+
+def trace(*calls, start=RECENT, trace_id=None):
+    """A trace with no root, whose first call starts at `start`. Each span id is the call's position, in hex."""
+    spans, steps, embeddings = [], [], []
+    for position, call in enumerate(calls):
+        start += call.gap if position else 0
+        end = start + call.took
+        shared = {"span_id": f"{position:016x}", "kind": call.kind, "name": call.name, "llm": call.llm}
+        shared |= {"start": start, "end": end, "received": end, "failed": call.failed}
+        tool_facts = ToolFacts(call.name) if call.kind == Kind.TOOL else None
+        spans.append(Span(**shared, parent_id="f" * 16, tool=tool_facts, timing="exact" if call.exact else "inferred"))
+        step = Step(**shared, exact=call.exact, cost=None if call.dollars is None else from_dollars(call.dollars))
+        (embeddings if call.kind == Kind.EMBEDDING else steps).append(step)
+    cost = known_sum(step.cost for step in steps + embeddings)
+    return Trace(trace_id or f"{spans[0].start:032x}", spans, steps, embeddings, cost, root=None)
+
+
+def many(count, call, start=RECENT):
+    """`count` traces of one call each, all at `start`."""
+    return [trace(call, start=start, trace_id=f"{number:016x}{start:016x}") for number in range(count)]
+
+
+def offending(firing):
+    """The positions in their trace of a firing's offenders."""
+    return [int(offender.span_id, 16) for offender in firing.offenders]

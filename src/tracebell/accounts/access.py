@@ -1,5 +1,7 @@
 """Who is asking, and the one check of what they may do."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from enum import IntEnum
 
 from msgspec import Struct
@@ -31,15 +33,22 @@ class Actor(Struct, frozen=True):
         return self.project_ids is None or project_id in self.project_ids
 
 
-def project_for(
-    connection: Connection, actor: Actor, project_id: int, *, needs: Right, subject: str = "project"
-) -> Project:
-    """`subject` is what the caller asked for, so that a hidden thing reads just like a missing one."""
-    if not actor.sees(project_id):
-        raise NotFound(f"no such {subject}")
-    project = projects.get(connection, project_id)
+def project_for(connection: Connection, actor: Actor, project_id: int, *, needs: Right) -> Project:
+    with looking_up("project"):
+        if not actor.sees(project_id):
+            raise NotFound
+        project = projects.get(connection, project_id)
     _require(actor, needs)
     return project
+
+
+@contextmanager
+def looking_up(subject: str) -> Iterator[None]:
+    """Makes a thing that is hidden from the actor read just like one that does not exist."""
+    try:
+        yield
+    except NotFound:
+        raise NotFound(f"no such {subject}") from None
 
 
 def visible_projects(connection: Connection, actor: Actor) -> list[Project]:

@@ -1,0 +1,1 @@
+"""The use cases. Every interface calls these, and has no rules of its own."""

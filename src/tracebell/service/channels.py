@@ -1,0 +1,149 @@
+"""A project's alert channels. No view holds a destination, only its mask."""
+
+from pydantic import SecretStr
+from sqlalchemy import Connection
+
+from tracebell.accounts import access
+from tracebell.accounts.access import Actor, Right
+from tracebell.alerts import channel_store
+from tracebell.alerts.channel_store import Channel
+from tracebell.alerts.channels import check_destination, kind_named
+from tracebell.clock import to_text
+from tracebell.errors import Invalid
+from tracebell.model.firing import Severity
+from tracebell.model.project import Project
+from tracebell.service.installation import Installation
+from tracebell.service.paging import Page, Paging
+from tracebell.service.shapes import Input, Time, View
+
+
+class _ChannelInput(Input):
+    name: str | None = None
+    url: SecretStr | None = None
+    """The destination goes in one of `url`, `address` and `routing_key`, by the channel's kind."""
+    address: SecretStr | None = None
+    routing_key: SecretStr | None = None
+
+    def destination(self) -> str | None:
+        given = [field for field in (self.url, self.address, self.routing_key) if field is not None]
+        if len(given) > 1:
+            raise Invalid("give only one of url, address and routing_key")
+        return given[0].get_secret_value().strip() if given else None
+
+
+class NewChannel(_ChannelInput):
+    kind: str
+    signed: bool = False
+    min_severity: Severity = Severity.SOFT
+
+
+class ChannelChange(_ChannelInput):
+    min_severity: Severity | None = None
+
+
+class ChannelView(View):
+    id: int
+    project_id: int
+    kind: str
+    name: str
+    destination: str
+    """Masked."""
+    signed: bool
+    min_severity: Severity
+    created_at: Time
+
+    @classmethod
+    def of(cls, channel: Channel) -> "ChannelView":
+        return cls(
+            id=channel.id,
+            project_id=channel.project_id,
+            kind=channel.kind,
+            name=channel.name,
+            destination=channel.masked_destination,
+            signed=channel.signed,
+            min_severity=channel.min_severity,
+            created_at=to_text(channel.created_at),
+        )
+
+
+class ChannelWithSecret(ChannelView):
+    signing_secret: str | None
+    """Shown only this once. Null if the channel is not signed."""
+
+    @classmethod
+    def showing(cls, channel: Channel, secret: str | None) -> "ChannelWithSecret":
+        return cls(**dict(ChannelView.of(channel)), signing_secret=secret)
+
+
+def create(installation: Installation, actor: Actor, project_id: int, new: NewChannel) -> ChannelWithSecret:
+    # Checked before the destination is looked up, and again after, as the project may have gone meanwhile.
+    with installation.database.read() as connection:
+        access.project_for(connection, actor, project_id, needs=Right.MANAGE)
+    kind_named(new.kind)
+    destination = new.destination()
+    if destination is None:
+        raise Invalid("a channel needs a destination: give url, address or routing_key")
+    check_destination(new.kind, destination, installation.settings)
+    with installation.database.write() as connection:
+        access.project_for(connection, actor, project_id, needs=Right.MANAGE)
+        channel, secret = channel_store.create(
+            connection,
+            installation.vault,
+            project_id,
+            kind=new.kind,
+            name=new.name,
+            destination=destination,
+            signed=new.signed,
+            min_severity=new.min_severity,
+            now=installation.clock(),
+        )
+    return ChannelWithSecret.showing(channel, secret)
+
+
+def list_of(installation: Installation, actor: Actor, project_id: int, paging: Paging) -> Page[ChannelView]:
+    with installation.database.read() as connection:
+        access.project_for(connection, actor, project_id, needs=Right.READ)
+        return paging.page_by_id(channel_store.list_for(connection, project_id), ChannelView.of)
+
+
+def get(installation: Installation, actor: Actor, channel_id: int) -> ChannelView:
+    with installation.database.read() as connection:
+        channel, _ = channel_for(connection, actor, channel_id, Right.READ)
+    return ChannelView.of(channel)
+
+
+def change(installation: Installation, actor: Actor, channel_id: int, change: ChannelChange) -> ChannelView:
+    with installation.database.read() as connection:
+        channel, _ = channel_for(connection, actor, channel_id, Right.MANAGE)
+    destination = change.destination()
+    if destination is not None:
+        check_destination(channel.kind, destination, installation.settings)
+    with installation.database.write() as connection:
+        channel = channel_store.change(
+            connection,
+            installation.vault,
+            channel_id,
+            name=change.name,
+            destination=destination,
+            min_severity=change.min_severity,
+        )
+    return ChannelView.of(channel)
+
+
+def replace_signing_secret(installation: Installation, actor: Actor, channel_id: int) -> ChannelWithSecret:
+    with installation.database.write() as connection:
+        channel_for(connection, actor, channel_id, Right.MANAGE)
+        secret = channel_store.replace_signing_secret(connection, installation.vault, channel_id)
+        return ChannelWithSecret.showing(channel_store.get(connection, channel_id), secret)
+
+
+def delete(installation: Installation, actor: Actor, channel_id: int) -> None:
+    with installation.database.write() as connection:
+        channel_for(connection, actor, channel_id, Right.MANAGE)
+        channel_store.delete(connection, channel_id)
+
+
+def channel_for(connection: Connection, actor: Actor, channel_id: int, needs: Right) -> tuple[Channel, Project]:
+    with access.looking_up("channel"):
+        channel = channel_store.get(connection, channel_id)
+        return channel, access.project_for(connection, actor, channel.project_id, needs=needs)

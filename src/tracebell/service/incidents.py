@@ -1,0 +1,110 @@
+"""Reading and triaging incidents."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+from sqlalchemy import Connection
+
+from tracebell.accounts import access
+from tracebell.accounts.access import Actor, Right
+from tracebell.clock import END_OF_TIME, from_datetime
+from tracebell.errors import Invalid
+from tracebell.incidents import lifecycle, store
+from tracebell.model.firing import Severity
+from tracebell.model.incident import Incident, Status
+from tracebell.model.project import Project
+from tracebell.service.incident_views import HistoryEntry, IncidentView, OccurrenceView
+from tracebell.service.installation import Installation
+from tracebell.service.paging import Number, Page, Paging
+from tracebell.service.shapes import Input
+
+_TIME_AND_ID = tuple[Number, Number]
+
+
+@dataclass(frozen=True)
+class IncidentQuery:
+    """What is left out matches everything."""
+
+    statuses: tuple[Status, ...] = ()
+    muted: bool | None = None
+    detector: str | None = None
+    severity: Severity | None = None
+
+    def __post_init__(self) -> None:
+        if self.detector is not None and not self.detector.isidentifier():
+            raise Invalid("detector: must be a detector's name, such as retry_storm")
+
+
+class Mute(Input):
+    until: datetime | None = None
+    """UTC, unless it has a zone. With none, the mute has no end."""
+
+
+def search(
+    installation: Installation, actor: Actor, project_id: int | None, query: IncidentQuery, paging: Paging
+) -> Page[IncidentView]:
+    """With no `project_id`, in every project that the actor can see."""
+    now = installation.clock()
+    with installation.database.read() as connection:
+        if project_id is None:
+            projects = access.visible_projects(connection, actor)
+        else:
+            projects = [access.project_for(connection, actor, project_id, needs=Right.READ)]
+        wanted = store.IncidentFilter(
+            project_ids=[project.id for project in projects],
+            statuses=query.statuses or tuple(Status),
+            muted=query.muted,
+            detector=query.detector,
+            severity=query.severity,
+        )
+        found = store.search(connection, wanted, now, paging.place(_TIME_AND_ID), paging.to_fetch)
+    return paging.page(found, lambda one: IncidentView.of(one, now), lambda one: (one.last_seen, one.id))
+
+
+def get(installation: Installation, actor: Actor, incident_id: int) -> IncidentView:
+    with installation.database.read() as connection:
+        incident, _ = _incident_for(connection, actor, incident_id, Right.READ)
+    return IncidentView.of(incident, installation.clock())
+
+
+def occurrences(installation: Installation, actor: Actor, incident_id: int, paging: Paging) -> Page[OccurrenceView]:
+    with installation.database.read() as connection:
+        _incident_for(connection, actor, incident_id, Right.READ)
+        found = store.occurrences(connection, incident_id, paging.place(_TIME_AND_ID), paging.to_fetch)
+    return paging.page(found, OccurrenceView.of, lambda occurrence: (occurrence.at, occurrence.id))
+
+
+def history(installation: Installation, actor: Actor, incident_id: int, paging: Paging) -> Page[HistoryEntry]:
+    with installation.database.read() as connection:
+        _incident_for(connection, actor, incident_id, Right.READ)
+        return paging.page_by_id(store.history(connection, incident_id), HistoryEntry.of)
+
+
+def resolve(installation: Installation, actor: Actor, incident_id: int) -> IncidentView:
+    with installation.database.write() as connection:
+        now = installation.clock()
+        _, project = _incident_for(connection, actor, incident_id, Right.TRIAGE)
+        return IncidentView.of(lifecycle.resolve(connection, project, incident_id, actor.name, now), now)
+
+
+def mute(installation: Installation, actor: Actor, incident_id: int, mute: Mute) -> IncidentView:
+    until = None if mute.until is None else from_datetime(mute.until)
+    with installation.database.write() as connection:
+        now = installation.clock()
+        _, project = _incident_for(connection, actor, incident_id, Right.TRIAGE)
+        if until is not None and not now < until < END_OF_TIME:
+            raise Invalid("until: must be in the future, and before the year 2200")
+        return IncidentView.of(lifecycle.mute(connection, project, incident_id, actor.name, now, until), now)
+
+
+def unmute(installation: Installation, actor: Actor, incident_id: int) -> IncidentView:
+    with installation.database.write() as connection:
+        now = installation.clock()
+        _, project = _incident_for(connection, actor, incident_id, Right.TRIAGE)
+        return IncidentView.of(lifecycle.unmute(connection, project, incident_id, actor.name, now), now)
+
+
+def _incident_for(connection: Connection, actor: Actor, incident_id: int, needs: Right) -> tuple[Incident, Project]:
+    with access.looking_up("incident"):
+        incident = store.get(connection, incident_id)
+        return incident, access.project_for(connection, actor, incident.project_id, needs=needs)

@@ -1,0 +1,76 @@
+"""A project's ingest keys. It may have several, so that one can be replaced without a gap."""
+
+from sqlalchemy import Connection
+
+from tracebell.accounts import access, ingest_keys
+from tracebell.accounts.access import Actor, Right
+from tracebell.accounts.ingest_keys import IngestKey
+from tracebell.clock import to_text
+from tracebell.service.installation import Installation
+from tracebell.service.paging import Page, Paging
+from tracebell.service.shapes import Input, Time, View
+
+
+class NewKey(Input):
+    name: str = "unnamed"
+
+
+class KeyChange(Input):
+    name: str
+
+
+class KeyView(View):
+    id: int
+    project_id: int
+    name: str
+    prefix: str
+    """How the key begins."""
+    created_at: Time
+
+    @classmethod
+    def of(cls, key: IngestKey) -> "KeyView":
+        return cls(
+            id=key.id, project_id=key.project_id, name=key.name, prefix=key.prefix, created_at=to_text(key.created_at)
+        )
+
+
+class CreatedKey(KeyView):
+    ingest_key: str
+    """Shown only this once."""
+
+
+def create(installation: Installation, actor: Actor, project_id: int, new: NewKey) -> CreatedKey:
+    with installation.database.write() as connection:
+        access.project_for(connection, actor, project_id, needs=Right.MANAGE)
+        key, secret = ingest_keys.create(connection, project_id, new.name, installation.clock())
+    return CreatedKey(**dict(KeyView.of(key)), ingest_key=secret)
+
+
+def list_of(installation: Installation, actor: Actor, project_id: int, paging: Paging) -> Page[KeyView]:
+    with installation.database.read() as connection:
+        access.project_for(connection, actor, project_id, needs=Right.READ)
+        return paging.page_by_id(ingest_keys.list_of(connection, project_id), KeyView.of)
+
+
+def get(installation: Installation, actor: Actor, key_id: int) -> KeyView:
+    with installation.database.read() as connection:
+        return KeyView.of(_key_for(connection, actor, key_id, Right.READ))
+
+
+def change(installation: Installation, actor: Actor, key_id: int, change: KeyChange) -> KeyView:
+    with installation.database.write() as connection:
+        _key_for(connection, actor, key_id, Right.MANAGE)
+        return KeyView.of(ingest_keys.rename(connection, key_id, change.name))
+
+
+def delete(installation: Installation, actor: Actor, key_id: int) -> None:
+    with installation.database.write() as connection:
+        _key_for(connection, actor, key_id, Right.MANAGE)
+        ingest_keys.delete(connection, key_id)
+
+
+def _key_for(connection: Connection, actor: Actor, key_id: int, needs: Right) -> IngestKey:
+    with access.looking_up("ingest key"):
+        key = ingest_keys.get(connection, key_id)
+        access.project_for(connection, actor, key.project_id, needs=needs)
+    return key

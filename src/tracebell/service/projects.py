@@ -1,0 +1,103 @@
+"""Making, reading, changing and deleting projects."""
+
+from pydantic import StrictInt
+
+from tracebell.accounts import access, ingest_keys, projects, workspaces
+from tracebell.accounts.access import Actor, Right
+from tracebell.clock import to_text
+from tracebell.model.money import to_dollars
+from tracebell.model.project import Project
+from tracebell.service.installation import Installation
+from tracebell.service.paging import Page, Paging
+from tracebell.service.shapes import Input, Time, View
+from tracebell.storage import due
+
+
+class NewProject(Input):
+    name: str
+
+
+class ProjectChange(Input):
+    name: str | None = None
+    retention_days: StrictInt | None = None
+    """From 9 to 3,650."""
+
+
+class ProjectView(View):
+    id: int
+    workspace_id: int
+    name: str
+    retention_days: int
+    created_at: Time
+
+    @classmethod
+    def of(cls, project: Project) -> "ProjectView":
+        return cls(
+            id=project.id,
+            workspace_id=project.workspace_id,
+            name=project.name,
+            retention_days=project.retention_days,
+            created_at=to_text(project.created_at),
+        )
+
+
+class CreatedProject(ProjectView):
+    ingest_key: str
+    """Shown only this once."""
+
+
+class ProjectStats(View):
+    """All retained data, as last swept."""
+
+    spans: int
+    traces: int
+    llm_calls: int
+    cost_usd: float | None
+    """Null while no call has a cost."""
+    unswept_traces: int
+
+
+def create(installation: Installation, actor: Actor, new: NewProject) -> CreatedProject:
+    access.check_may_add_projects(actor)
+    with installation.database.write() as connection:
+        now = installation.clock()
+        project = projects.create(connection, workspaces.default_id(connection, now), new.name, now)
+        _, key = ingest_keys.create(connection, project.id, "default", now)
+    return CreatedProject(**dict(ProjectView.of(project)), ingest_key=key)
+
+
+def list_visible(installation: Installation, actor: Actor, paging: Paging) -> Page[ProjectView]:
+    with installation.database.read() as connection:
+        return paging.page_by_id(access.visible_projects(connection, actor), ProjectView.of)
+
+
+def get(installation: Installation, actor: Actor, project_id: int) -> ProjectView:
+    with installation.database.read() as connection:
+        return ProjectView.of(access.project_for(connection, actor, project_id, needs=Right.READ))
+
+
+def change(installation: Installation, actor: Actor, project_id: int, change: ProjectChange) -> ProjectView:
+    with installation.database.write() as connection:
+        access.project_for(connection, actor, project_id, needs=Right.MANAGE)
+        project = projects.change(connection, project_id, name=change.name, retention_days=change.retention_days)
+    return ProjectView.of(project)
+
+
+def delete(installation: Installation, actor: Actor, project_id: int) -> None:
+    with installation.database.write() as connection:
+        access.project_for(connection, actor, project_id, needs=Right.MANAGE)
+        installation.spans.delete_project(connection, project_id)
+        projects.delete(connection, project_id)
+
+
+def stats(installation: Installation, actor: Actor, project_id: int) -> ProjectStats:
+    with installation.database.read() as connection:
+        access.project_for(connection, actor, project_id, needs=Right.READ)
+        totals = installation.spans.totals(connection, project_id)
+        return ProjectStats(
+            spans=totals.spans,
+            traces=totals.traces,
+            llm_calls=totals.llm_calls,
+            cost_usd=to_dollars(totals.cost),
+            unswept_traces=due.unswept(connection, project_id),
+        )

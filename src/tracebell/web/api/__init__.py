@@ -1,0 +1,9 @@
+"""The REST API. Each route calls one use case."""
+
+from fastapi import APIRouter
+
+from tracebell.web.api import channels, incidents, keys, projects, traces
+
+router = APIRouter(prefix="/api/v1")
+for _subject in (projects, keys, traces, incidents, channels):
+    router.include_router(_subject.router)

@@ -1,0 +1,75 @@
+"""Routes for incidents."""
+
+from typing import Annotated
+
+from fastapi import Depends, Query
+
+from tracebell.model.firing import Severity
+from tracebell.model.incident import Status
+from tracebell.service import incidents
+from tracebell.service.incident_views import HistoryEntry, IncidentView, OccurrenceView
+from tracebell.service.incidents import IncidentQuery, Mute
+from tracebell.service.paging import Page
+from tracebell.web.api.routing import Caller, Id, Installed, Paged, new_router
+
+router = new_router("incidents")
+
+
+async def _query(
+    status: Annotated[list[Status] | None, Query(description="Repeat it to allow several")] = None,
+    muted: bool | None = None,
+    detector: str | None = None,
+    severity: Severity | None = None,
+) -> IncidentQuery:
+    return IncidentQuery(tuple(status or ()), muted, detector, severity)
+
+
+Filtered = Annotated[IncidentQuery, Depends(_query)]
+
+
+@router.get("/incidents")
+def list_incidents(installation: Installed, actor: Caller, query: Filtered, paging: Paged) -> Page[IncidentView]:
+    """Of all projects, last seen first."""
+    return incidents.search(installation, actor, None, query, paging)
+
+
+@router.get("/projects/{project_id}/incidents")
+def list_project_incidents(
+    installation: Installed, actor: Caller, project_id: Id, query: Filtered, paging: Paged
+) -> Page[IncidentView]:
+    """Last seen first."""
+    return incidents.search(installation, actor, project_id, query, paging)
+
+
+@router.get("/incidents/{incident_id}")
+def get_incident(installation: Installed, actor: Caller, incident_id: Id) -> IncidentView:
+    return incidents.get(installation, actor, incident_id)
+
+
+@router.get("/incidents/{incident_id}/occurrences")
+def list_occurrences(installation: Installed, actor: Caller, incident_id: Id, paging: Paged) -> Page[OccurrenceView]:
+    """Newest first."""
+    return incidents.occurrences(installation, actor, incident_id, paging)
+
+
+@router.get("/incidents/{incident_id}/history")
+def list_history(installation: Installed, actor: Caller, incident_id: Id, paging: Paged) -> Page[HistoryEntry]:
+    """Who changed what, oldest first."""
+    return incidents.history(installation, actor, incident_id, paging)
+
+
+@router.post("/incidents/{incident_id}/resolve")
+def resolve_incident(installation: Installed, actor: Caller, incident_id: Id) -> IncidentView:
+    """It regresses if the failure comes back. Resolving twice changes nothing."""
+    return incidents.resolve(installation, actor, incident_id)
+
+
+@router.post("/incidents/{incident_id}/mute")
+def mute_incident(installation: Installed, actor: Caller, incident_id: Id, mute: Mute | None = None) -> IncidentView:
+    """Occurrences are still recorded, but no alert is sent."""
+    return incidents.mute(installation, actor, incident_id, mute or Mute())
+
+
+@router.post("/incidents/{incident_id}/unmute")
+def unmute_incident(installation: Installed, actor: Caller, incident_id: Id) -> IncidentView:
+    return incidents.unmute(installation, actor, incident_id)

@@ -6,6 +6,8 @@ from hypothesis import HealthCheck, settings
 
 from support.clock import FakeClock
 from tracebell.secrets import Vault
+from tracebell.service.installation import Installation
+from tracebell.settings import Settings
 from tracebell.storage.database import Database
 from tracebell.storage.migrations import migrate
 
@@ -62,3 +64,10 @@ def database(data_folder):
     database = Database(data_folder)
     yield database
     database.close()
+
+
+@pytest.fixture
+def installation(data_folder, clock):
+    installation = Installation.open(Settings(data=data_folder, admin_token="test-admin-token"), clock)
+    yield installation
+    installation.database.close()

@@ -3,7 +3,7 @@
 from bisect import bisect_left, bisect_right
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from itertools import accumulate
+from itertools import accumulate, pairwise
 
 from msgspec import Struct
 
@@ -18,6 +18,12 @@ class ValueCounts(Struct, frozen=True, array_like=True):
     def of(cls, counts: Iterable[tuple[int, int]]) -> "ValueCounts":
         ordered = sorted(counts)
         return cls([value for value, _ in ordered], list(accumulate(count for _, count in ordered)))
+
+    def expanded(self) -> list[int]:
+        bounds = pairwise([0, *self.running_counts])
+        return [
+            value for value, (before, through) in zip(self.values, bounds, strict=True) for _ in range(through - before)
+        ]
 
     def count_up_to(self, value: int) -> int:
         position = bisect_right(self.values, value)

@@ -45,7 +45,7 @@ class History(Protocol):
         """Cheap for whole hours; any part of an hour is read call by call."""
 
     def latest(self, metric: Metric, model: str | None, since: int, until: int, limit: int) -> list[int]:
-        """The `limit` samples that started last."""
+        """The `limit` samples that started last, in no particular order."""
 
     def failed_calls(self, kind: Kind, name: str | None, since: int, until: int) -> list[Offender]:
         """A sample of the failed calls to a model or tool: those that arrived last."""

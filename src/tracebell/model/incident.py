@@ -21,6 +21,38 @@ class Reason(StrEnum):
     RETURNED = "returned"
 
 
+class Occurrence(Struct, frozen=True, kw_only=True):
+    id: int
+    incident_id: int
+    trace_id: str | None
+    """`None` for a window detector."""
+    at: int
+    evidence: str
+    numbers: Numbers
+    offenders: list[tuple[str, str]]
+    """Trace id and span id."""
+    release: str | None
+
+
+class Action(StrEnum):
+    OPENED = "opened"
+    REGRESSED = "regressed"
+    RETURNED = "returned"
+    RESOLVED = "resolved"
+    MUTED = "muted"
+    UNMUTED = "unmuted"
+
+
+class Change(Struct, frozen=True, kw_only=True):
+    """One line of an incident's history."""
+
+    at: int
+    action: Action
+    actor: str
+    until: int | None
+    """The end of a mute that has one."""
+
+
 class Incident(Struct, frozen=True, kw_only=True):
     id: int
     project_id: int

@@ -7,7 +7,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
 
-from sqlalchemy import URL, Connection, Dialect, Table, create_engine, event, exc
+from sqlalchemy import URL, BigInteger, ColumnElement, Connection, Dialect, Table, cast, create_engine, event, exc, func
 from sqlalchemy.dialects import sqlite
 
 from tracebell.errors import Unavailable
@@ -79,6 +79,11 @@ def _configure(connection: Any, _record: Any) -> None:
 def upsert(connection: Connection, table: Table) -> sqlite.Insert:
     """An insert that can take `on_conflict_do_update`."""
     return sqlite.insert(table)
+
+
+def total(column: ColumnElement[Any]) -> ColumnElement[int]:
+    """A sum as a whole number, which is 0 over no rows."""
+    return cast(func.coalesce(func.sum(column), 0), BigInteger)
 
 
 def insert_rows(connection: Connection, table: Table, rows: Sequence[tuple[Any, ...]]) -> None:

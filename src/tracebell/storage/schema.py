@@ -15,6 +15,7 @@ from sqlalchemy import (
     Table,
     Text,
     UniqueConstraint,
+    text,
 )
 
 metadata = MetaData(
@@ -32,6 +33,10 @@ Serial = BigInteger().with_variant(Integer, "sqlite")
 
 def required(name: str, kind: Any, *extras: Any, **options: Any) -> Column[Any]:
     return Column(name, kind, *extras, nullable=False, **options)
+
+
+def partial_index(name: str, condition: str, *columns: str) -> Index:
+    return Index(name, *columns, sqlite_where=text(condition), postgresql_where=text(condition))
 
 
 def _owner(name: str, table: str, **options: Any) -> Column[Any]:
@@ -75,13 +80,13 @@ due_traces = Table(
     _owner("project_id", "projects", primary_key=True),
     Column("trace_id", LargeBinary, primary_key=True),
     required("start", BigInteger),
-    required("due_at", BigInteger),
-    Column("unswept_since", BigInteger),
+    Column("unswept_since", BigInteger),  # empty while a swept trace only waits to be finished
     required("last_arrival", BigInteger),
     required("arrivals", Integer),
     required("rests_until", BigInteger),
     required("leased_until", BigInteger),
-    Index(None, "project_id", "start"),
+    partial_index("ix_due_traces_unswept", "unswept_since IS NOT NULL", "project_id", "start"),
+    partial_index("ix_due_traces_idle", "unswept_since IS NULL", "last_arrival"),
     sqlite_with_rowid=False,
 )
 

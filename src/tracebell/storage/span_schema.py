@@ -108,3 +108,5 @@ hourly_values = Table(
     required("revision", BigInteger),  # a cache, good while this equals the hour's revision
     required("value_counts", LargeBinary),
 )
+
+SPAN_TABLES = (span_blocks, traces, calls, hourly_calls, hourly_traces, hourly_values)

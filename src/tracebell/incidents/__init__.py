@@ -1,0 +1,1 @@
+"""Detection at work: the sweep, and the incidents that it makes."""

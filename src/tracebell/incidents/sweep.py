@@ -1,0 +1,177 @@
+"""The sweep: claim due traces, assemble them, store what is derived, detect, and record."""
+
+import logging
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+from typing import Any
+
+from tracebell.accounts import projects
+from tracebell.capture.assembly import assemble
+from tracebell.capture.pricing import Prices
+from tracebell.clock import MICROSECOND, MINUTE, Clock
+from tracebell.detectors import registry
+from tracebell.detectors.base import TraceDetector, Window, WindowDetector
+from tracebell.detectors.baselines import TrailingBaselines
+from tracebell.errors import NotFound, Unavailable
+from tracebell.incidents import store
+from tracebell.incidents.recording import Recorder
+from tracebell.model.firing import Firing
+from tracebell.model.trace import Trace
+from tracebell.storage import due, sweep_states
+from tracebell.storage.database import Database
+from tracebell.storage.span_store import SpanStore
+from tracebell.storage.sweep_states import DetectorError
+
+BASELINE_LIFETIME = MINUTE
+REST_PER_SPAN = 200 * MICROSECOND  # so that a huge trace that keeps growing takes about a tenth of the worker
+SWEEP_ITSELF = "sweep"
+"""Stands in a detector's place for an error that kept a trace from all of them."""
+
+log = logging.getLogger(__name__)
+
+
+class Sweeper:
+    def __init__(
+        self,
+        database: Database,
+        spans: SpanStore,
+        clock: Clock,
+        trace_detectors: Sequence[TraceDetector] = registry.TRACE_DETECTORS,
+        window_detectors: Sequence[WindowDetector] = registry.WINDOW_DETECTORS,
+    ) -> None:
+        self._database = database
+        self._spans = spans
+        self._clock = clock
+        self._trace_detectors = trace_detectors
+        self._window_detectors = window_detectors
+        self._baselines: dict[int, dict[Any, Any]] = {}
+        self._baselines_expire = 0
+
+    def run_once(self) -> bool:
+        """Give each project one turn, so that none starves another. Returns whether there was work."""
+        now = self._clock()
+        if now >= self._baselines_expire:
+            self._baselines, self._baselines_expire = {}, now + BASELINE_LIFETIME
+        with self._database.read() as connection:
+            requests = sweep_states.open_requests(connection)
+            waiting = due.waiting_projects(connection, now)
+            has_timed_work = due.has_quiet(connection, now) or bool(sweep_states.windows_due(connection, now))
+        windows_due = []
+        if has_timed_work:
+            with self._database.write() as connection:
+                due.wake_quiet(connection, now)
+                windows_due = sweep_states.claim_windows(connection, now)
+
+        worked = has_timed_work
+        for project_id in dict.fromkeys([*requests, *waiting, *windows_due]):
+            ticket = requests.get(project_id, 0)
+            try:
+                worked |= bool(ticket or project_id in waiting) and self.sweep_traces(project_id, ticket)
+                if ticket and not self._has_unswept(project_id, ticket):
+                    self.sweep_windows(project_id, ticket)
+                elif project_id in windows_due:
+                    self.sweep_windows(project_id)
+            except NotFound:
+                with self._database.write() as connection:  # deleted under us, perhaps before we stored its rows
+                    self._spans.delete_project(connection, project_id)
+        return worked
+
+    def sweep_traces(self, project_id: int, requested_at: int = 0) -> bool:
+        """Sweep one batch. Traces that arrived by `requested_at` need not be settled. Returns whether any was due."""
+        with self._database.write() as connection:
+            claimed_at = self._clock()
+            claims = due.claim(connection, project_id, claimed_at, requested_at)
+        if requested_at:
+            self._baselines.pop(project_id, None)
+        if claims:
+            self._sweep_or_set_aside(project_id, claims, claimed_at)
+        return bool(claims)
+
+    def sweep_windows(self, project_id: int, ticket: int = 0) -> None:
+        now, history = self._clock(), self._spans.history(project_id)
+        errors: list[DetectorError] = []
+        found: list[tuple[Firing, int, WindowDetector]] = []
+        for detector in self._window_detectors:
+            for not_before in self._window_starts(project_id, detector, now):
+                detect = partial(detector.detect, Window(history, now, not_before))
+                found += [(firing, not_before, detector) for firing in _guarded(detector.name, detect, errors)]
+        with self._database.write() as connection:
+            recorder = Recorder(connection, projects.get(connection, project_id), now)
+            for firing, not_before, detector in found:
+                recorder.record_window(firing, not_before=not_before, restarts_within=detector.restarts_within)
+            sweep_states.note_errors(connection, project_id, errors, now)
+            sweep_states.note_windows_swept(connection, project_id, now)
+            sweep_states.answer(connection, project_id, ticket)
+
+    def _has_unswept(self, project_id: int, arrived_by: int) -> bool:
+        with self._database.read() as connection:
+            return due.has_unswept(connection, project_id, arrived_by)
+
+    def _window_starts(self, project_id: int, detector: WindowDetector, now: int) -> list[int]:
+        if not detector.restarts_within:
+            return [0]
+        with self._database.read() as connection:
+            return [0, *store.resolves_after(connection, project_id, detector.name, now - detector.restarts_within)]
+
+    def _sweep_or_set_aside(self, project_id: int, claims: list[due.Claim], claimed_at: int) -> None:
+        """Halve a batch that raises, until the trace at fault stands alone. Its next span brings it back."""
+        try:
+            self._sweep(project_id, claims, claimed_at)
+        except (Unavailable, NotFound):
+            raise
+        except Exception as error:
+            if half := len(claims) // 2:
+                self._sweep_or_set_aside(project_id, claims[:half], claimed_at)
+                self._sweep_or_set_aside(project_id, claims[half:], claimed_at)
+                return
+            log.exception("trace %s could not be swept, and was set aside", claims[0].trace_id)
+            failure = DetectorError(SWEEP_ITSELF, f"trace {claims[0].trace_id} was set aside: {_describe(error)}")
+            with self._database.write() as connection:
+                sweep_states.note_errors(connection, project_id, [failure], self._clock())
+                due.release(connection, project_id, [_outcome(claims[0], None, claimed_at)], claimed_at)
+
+    def _sweep(self, project_id: int, claims: list[due.Claim], claimed_at: int) -> None:
+        with self._database.read() as connection:
+            stored = self._spans.read_facts(connection, project_id, [claim.trace_id for claim in claims])
+        prices = Prices()
+        traces = {c.trace_id: assemble(c.trace_id, stored[c.trace_id], prices) for c in claims if c.trace_id in stored}
+        self._spans.replace_derived(project_id, list(traces.values()), claimed_at)
+
+        baselines = TrailingBaselines(self._spans.history(project_id), self._baselines.setdefault(project_id, {}))
+        errors: list[DetectorError] = []
+        found = [
+            (firing, trace)
+            for trace in traces.values()
+            for detector in self._trace_detectors
+            for firing in _guarded(detector.name, partial(detector.detect, trace, baselines), errors)
+        ]
+        with self._database.write() as connection:
+            now = self._clock()
+            recorder = Recorder(connection, projects.get(connection, project_id), now)
+            for firing, trace in found:
+                recorder.record_trace(firing, trace)
+            sweep_states.note_errors(connection, project_id, errors, now)
+            swept = [_outcome(claim, traces.get(claim.trace_id), now) for claim in claims]
+            due.release(connection, project_id, swept, claimed_at)
+
+
+def _outcome(claim: due.Claim, trace: Trace | None, now: int) -> due.Swept:
+    if trace is None:
+        return due.Swept(claim, finished=True, rests_until=0)
+    return due.Swept(claim, claim.quiet or trace.root is not None, now + len(trace.spans) * REST_PER_SPAN)
+
+
+def _guarded(detector: str, detect: Callable[[], Iterable[Firing]], errors: list[DetectorError]) -> list[Firing]:
+    try:
+        return list(detect())
+    except Unavailable:
+        raise
+    except Exception as error:
+        if not any(known.detector == detector for known in errors):
+            log.exception("the detector %s raised", detector)
+        errors.append(DetectorError(detector, _describe(error)))
+        return []
+
+
+def _describe(error: Exception) -> str:
+    return f"{type(error).__name__}: {error}"[:300]

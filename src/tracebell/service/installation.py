@@ -1,0 +1,35 @@
+"""The parts that every role of one tracebell installation shares."""
+
+import os
+import time
+from dataclasses import dataclass
+
+from tracebell.clock import Clock
+from tracebell.errors import Invalid
+from tracebell.secrets import Vault
+from tracebell.settings import Settings
+from tracebell.storage.database import Database
+from tracebell.storage.span_store import SpanStore
+from tracebell.storage.sql_spans.store import SqlSpanStore
+
+
+@dataclass(frozen=True)
+class Installation:
+    settings: Settings
+    database: Database
+    vault: Vault
+    spans: SpanStore
+    clock: Clock
+
+    @classmethod
+    def open(cls, settings: Settings, clock: Clock = time.time_ns) -> "Installation":
+        """Make the data folder if it is missing. The database is not touched until it is used."""
+        try:
+            settings.data.mkdir(mode=0o700, parents=True, exist_ok=True)
+            if not os.access(settings.data, os.W_OK):
+                raise Invalid(f"cannot use the data folder {settings.data}: it is not writable")
+            vault = Vault.open(settings)
+        except OSError as error:
+            raise Invalid(f"cannot use the data folder {settings.data}: {error.strerror}") from None
+        database = Database(settings.data)
+        return cls(settings, database, vault, SqlSpanStore(database), clock)

@@ -1,0 +1,134 @@
+"""Which traces wait for a sweep.
+
+A trace's mark is made with its spans, in one commit. It is cleared only if no span came during the sweep, and it stays,
+idle, until the trace is finished.
+"""
+
+from collections.abc import Sequence
+from itertools import accumulate
+from typing import NamedTuple
+
+from sqlalchemy import ColumnElement, Connection, bindparam, exists, func, select
+
+from tracebell.clock import MINUTE, SECOND
+from tracebell.storage.database import upsert
+from tracebell.storage.schema import due_traces, projects
+
+SETTLES_AFTER = 2 * SECOND
+LONGEST_WAIT = 10 * SECOND
+FINISHES_AFTER = 5 * MINUTE
+LEASE = 30 * SECOND
+BATCH_TRACES = 500
+BATCH_SPANS = 20_000
+
+_marks = due_traces.c
+
+
+class Arrival(NamedTuple):
+    trace_id: bytes
+    start: int
+    span_count: int
+
+
+class Claim(NamedTuple):
+    trace_id: str
+    arrivals: int
+    quiet: bool
+    """Whether no span has come for so long that the trace is finished, root or not."""
+
+
+class Swept(NamedTuple):
+    claim: Claim
+    finished: bool
+    rests_until: int
+
+
+def mark(connection: Connection, project_id: int, arrivals: Sequence[Arrival], now: int) -> None:
+    if not arrivals:
+        return
+    insert = upsert(connection, due_traces).values(
+        project_id=project_id, unswept_since=now, last_arrival=now, rests_until=0, leased_until=0
+    )
+    changes = {
+        "start": func.min(_marks.start, insert.excluded.start),
+        "unswept_since": func.coalesce(_marks.unswept_since, now),
+        "last_arrival": now,
+        "arrivals": _marks.arrivals + insert.excluded.arrivals,
+    }
+    connection.execute(
+        insert.on_conflict_do_update(index_elements=due_traces.primary_key, set_=changes),
+        [{"trace_id": trace_id, "start": start, "arrivals": count} for trace_id, start, count in sorted(arrivals)],
+    )
+
+
+def has_quiet(connection: Connection, now: int) -> bool:
+    return bool(connection.scalar(select(exists().where(_gone_quiet(now)))))
+
+
+def wake_quiet(connection: Connection, now: int) -> None:
+    """Make the traces that never got their root due once more."""
+    connection.execute(due_traces.update().where(_gone_quiet(now)).values(unswept_since=now))
+
+
+def waiting_projects(connection: Connection, now: int) -> list[int]:
+    has_due = exists().where(_marks.project_id == projects.c.id, _claimable(now, requested_at=0))
+    return list(connection.scalars(select(projects.c.id).where(has_due)))
+
+
+def claim(connection: Connection, project_id: int, now: int, requested_at: int = 0) -> list[Claim]:
+    """Lease a batch. Early traces go first, because they are the baseline of the later ones."""
+    rows = connection.execute(
+        select(_marks.trace_id, _marks.arrivals, _marks.last_arrival)
+        .where(_marks.project_id == project_id, _claimable(now, requested_at))
+        .order_by(_marks.start)
+        .limit(BATCH_TRACES)
+        .with_for_update(skip_locked=True)
+    ).all()
+    fitting = sum(spans <= BATCH_SPANS for spans in accumulate(row.arrivals for row in rows))
+    rows = rows[: max(fitting, 1)]
+    these = (_marks.project_id == project_id) & _marks.trace_id.in_([row.trace_id for row in rows])
+    connection.execute(due_traces.update().where(these).values(leased_until=now + LEASE))
+    return [Claim(trace_id.hex(), arrivals, last + FINISHES_AFTER <= now) for trace_id, arrivals, last in rows]
+
+
+def release(connection: Connection, project_id: int, swept: Sequence[Swept], claimed_at: int) -> None:
+    this = (_marks.project_id == project_id) & (_marks.trace_id == bindparam("id"))
+    unchanged = _marks.arrivals == bindparam("seen")
+    ours = _marks.leased_until == claimed_at + LEASE
+    rows = [
+        {"id": bytes.fromhex(claim.trace_id), "seen": claim.arrivals, "rest": rests_until}
+        for claim, _, rests_until in swept
+    ]
+    finished = [row for row, outcome in zip(rows, swept, strict=True) if outcome.finished]
+    cleared = connection.execute(due_traces.delete().where(this, unchanged, ours), finished).rowcount if finished else 0
+    if cleared < len(rows):
+        freed = due_traces.update().values(leased_until=0, rests_until=bindparam("rest"))
+        connection.execute(freed.where(this, ours, unchanged).values(unswept_since=None), rows)
+        connection.execute(freed.where(this, ours, ~unchanged).values(unswept_since=claimed_at), rows)
+
+
+def unswept(connection: Connection, project_id: int) -> int:
+    query = select(func.count()).where(_marks.project_id == project_id, _marks.unswept_since.is_not(None))
+    return connection.execute(query).scalar_one()
+
+
+def has_unswept(connection: Connection, project_id: int, arrived_by: int) -> bool:
+    waiting = exists().where(_marks.project_id == project_id, _marks.unswept_since <= arrived_by)
+    return bool(connection.scalar(select(waiting)))
+
+
+def backlog(connection: Connection) -> tuple[int, int | None]:
+    """How many traces wait in all, and since when the oldest has."""
+    query = select(func.count(), func.min(_marks.unswept_since)).where(_marks.unswept_since.is_not(None))
+    count, oldest = connection.execute(query).one()
+    return count, oldest
+
+
+def _gone_quiet(now: int) -> ColumnElement[bool]:
+    return _marks.unswept_since.is_(None) & (_marks.last_arrival <= now - FINISHES_AFTER)
+
+
+def _claimable(now: int, requested_at: int) -> ColumnElement[bool]:
+    settled = (_marks.last_arrival <= now - SETTLES_AFTER) | (_marks.unswept_since <= now - LONGEST_WAIT)
+    due = (settled & (_marks.rests_until <= now)) | (_marks.unswept_since <= requested_at)
+    return _marks.unswept_since.is_not(None) & (_marks.leased_until <= now) & due

@@ -1,0 +1,51 @@
+"""What the rest of tracebell asks of the place where spans live.
+
+A method that takes a `connection` joins the caller's transaction, if the store shares that database.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple, Protocol
+
+from sqlalchemy import Connection
+
+from tracebell.model.history import History
+from tracebell.model.span import Span
+from tracebell.model.summary import TraceSummary
+from tracebell.model.trace import Trace
+from tracebell.storage.blocks import PackedBlock
+
+
+class Totals(NamedTuple):
+    spans: int
+    traces: int
+    llm_calls: int
+    cost: int | None
+
+
+class SpanStore(Protocol):
+    def append(self, connection: Connection, blocks: Sequence[PackedBlock]) -> None: ...
+
+    def stored_counts(self, connection: Connection, project_id: int, trace_ids: Sequence[str]) -> dict[str, int]:
+        """How many spans each trace has, repeats included. Traces with none are left out."""
+
+    def read_facts(self, connection: Connection, project_id: int, trace_ids: Sequence[str]) -> dict[str, list[Span]]:
+        """Each trace's spans as they came, repeats included. Traces with none are left out."""
+
+    def read_content(self, connection: Connection, project_id: int, trace_id: str, span_id: str) -> bytes | None:
+        """The content of the first block that holds the span."""
+
+    def replace_derived(self, project_id: int, traces: Sequence[Trace], swept_at: int) -> None:
+        """Replace each trace's summary and calls, unless a later sweep has already done so."""
+
+    def history(self, project_id: int) -> History: ...
+
+    def totals(self, connection: Connection, project_id: int) -> Totals: ...
+
+    def list_traces(
+        self, connection: Connection, project_id: int, before: tuple[int, str] | None, limit: int
+    ) -> list[TraceSummary]:
+        """By start and then id, the latest first."""
+
+    def get_trace(self, connection: Connection, project_id: int, trace_id: str) -> TraceSummary | None: ...
+
+    def delete_project(self, connection: Connection, project_id: int) -> None: ...

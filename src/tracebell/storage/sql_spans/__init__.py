@@ -1,0 +1,1 @@
+"""The span store in the same SQL database as everything else."""

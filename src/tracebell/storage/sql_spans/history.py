@@ -1,0 +1,75 @@
+"""A project's history, from hourly sums for whole hours and from single calls for the parts of an hour."""
+
+from typing import Any
+
+from sqlalchemy import ColumnElement, Integer, Select, cast, func, literal_column, select, union_all
+
+from tracebell.clock import HOUR, MILLISECOND, ceil
+from tracebell.model.distribution import Distribution
+from tracebell.model.firing import Offender
+from tracebell.model.history import Metric, Usage
+from tracebell.model.span import Kind
+from tracebell.storage.database import Database, total
+from tracebell.storage.span_schema import calls, hourly_calls
+from tracebell.storage.sql_spans.samples import Samples
+
+OFFENDER_SAMPLE = 20
+
+
+class SqlHistory:
+    def __init__(self, database: Database, project_id: int) -> None:
+        self._database = database
+        self._project_id = project_id
+
+    def usage(self, since: int, until: int) -> list[Usage]:
+        # The last hour is taken whole, less what follows `until`: for a window that ends now, that is nothing.
+        first_hour, end_hour = ceil(since, HOUR), ceil(until, HOUR)
+        hourly = hourly_calls.c
+        whole_hours = select(*hourly["kind", "name", "calls", "failed", "priced", "cost"]).where(
+            hourly.project_id == self._project_id, hourly.hour >= first_hour, hourly.hour < end_hour
+        )
+        parts = union_all(whole_hours, self._summed(since, first_hour, +1), self._summed(until, end_hour, -1))
+        kind, name, *sums = parts.subquery().c
+        query = select(kind, name, *map(total, sums)).group_by(kind, name).order_by(kind, name)
+        with self._database.read() as connection:
+            rows = connection.execute(query).all()
+        return [Usage(Kind(kind), name or None, *sums) for kind, name, *sums in rows if sums[0] > 0]
+
+    def distribution(self, metric: Metric, model: str | None, since: int, until: int) -> Distribution:
+        return Samples(self._database, self._project_id, metric, model).distribution(since, until)
+
+    def latest(self, metric: Metric, model: str | None, since: int, until: int, limit: int) -> list[int]:
+        return Samples(self._database, self._project_id, metric, model).latest(since, until, limit)
+
+    def failed_calls(self, kind: Kind, name: str | None, since: int, until: int) -> list[Offender]:
+        failed = calls.c.failed & (calls.c.kind == kind) & (calls.c.name == (name or ""))
+        return self._offenders(self._started(since, until) & failed, calls.c.received)
+
+    def slow_calls(self, model: str, least_ms: int, since: int, until: int) -> list[Offender]:
+        slow = (calls.c.kind == Kind.LLM) & (calls.c.name == model) & calls.c.exact & (calls.c.duration_ms >= least_ms)
+        return self._offenders(self._started(since, until) & slow, calls.c.received)
+
+    def costly_calls(self, since: int, until: int) -> list[Offender]:
+        costly = self._started(since, until) & (calls.c.cost > 0)
+        sample = self._offenders(costly, calls.c.cost) + self._offenders(costly, calls.c.received, limit=1)
+        return list(dict.fromkeys(sample))
+
+    def _started(self, since: int, until: int) -> ColumnElement[bool]:
+        return (calls.c.project_id == self._project_id) & (calls.c.start >= since) & (calls.c.start < until)
+
+    def _summed(self, since: int, until: int, sign: int) -> Select[*tuple[Any, ...]]:
+        sums = (func.count(), total(cast(calls.c.failed, Integer)), func.count(calls.c.cost), total(calls.c.cost))
+        signed = [value * literal_column(f"({sign})") for value in sums]
+        key = calls.c["kind", "name"]
+        return select(*key, *signed).where(self._started(since, until)).group_by(*key)
+
+    def _offenders(
+        self, condition: ColumnElement[bool], greatest: ColumnElement[int], limit: int = OFFENDER_SAMPLE
+    ) -> list[Offender]:
+        query = select(*calls.c["trace_id", "span_id", "start", "duration_ms", "received"]).where(condition)
+        with self._database.read() as connection:
+            rows = connection.execute(query.order_by(greatest.desc(), calls.c.start.desc()).limit(limit)).all()
+        return [
+            Offender(trace_id.hex(), span_id.hex(), start + duration_ms * MILLISECOND, received)
+            for trace_id, span_id, start, duration_ms, received in rows
+        ]

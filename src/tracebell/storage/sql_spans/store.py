@@ -1,0 +1,97 @@
+"""Blocks and trace summaries in SQL."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from sqlalchemy import Connection, Row, Select, func, select, tuple_
+
+from tracebell.model.history import History
+from tracebell.model.span import Kind, Span
+from tracebell.model.summary import TraceSummary
+from tracebell.model.trace import Trace
+from tracebell.storage.blocks import PackedBlock, unpack_content, unpack_facts
+from tracebell.storage.database import Database, chunks, insert_rows, total
+from tracebell.storage.span_schema import SPAN_TABLES, hourly_calls, hourly_traces, span_blocks, traces
+from tracebell.storage.span_store import Totals
+from tracebell.storage.sql_spans import derived
+from tracebell.storage.sql_spans.history import SqlHistory
+
+_SUMMARIES = select(*traces.c[TraceSummary.__struct_fields__])
+
+
+class SqlSpanStore:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def append(self, connection: Connection, blocks: Sequence[PackedBlock]) -> None:
+        insert_rows(connection, span_blocks, blocks)
+
+    def stored_counts(self, connection: Connection, project_id: int, trace_ids: Sequence[str]) -> dict[str, int]:
+        query = select(span_blocks.c.trace_id, total(span_blocks.c.span_count)).group_by(span_blocks.c.trace_id)
+        return {trace_id.hex(): count for trace_id, count in _blocks_of(connection, query, project_id, trace_ids)}
+
+    def read_facts(self, connection: Connection, project_id: int, trace_ids: Sequence[str]) -> dict[str, list[Span]]:
+        spans: dict[str, list[Span]] = defaultdict(list)
+        query = select(span_blocks.c.trace_id, span_blocks.c.facts)
+        for trace_id, facts in _blocks_of(connection, query, project_id, trace_ids):
+            spans[trace_id.hex()] += unpack_facts(facts)
+        return dict(spans)
+
+    def read_content(self, connection: Connection, project_id: int, trace_id: str, span_id: str) -> bytes | None:
+        query = select(span_blocks.c.id, span_blocks.c.facts).order_by(span_blocks.c.id)
+        for block_id, facts in _blocks_of(connection, query, project_id, [trace_id]):
+            if any(span.span_id == span_id for span in unpack_facts(facts)):
+                content = select(span_blocks.c.content).where(span_blocks.c.id == block_id)
+                return unpack_content(connection.execute(content).scalar_one())
+        return None
+
+    def replace_derived(self, project_id: int, traces: Sequence[Trace], swept_at: int) -> None:
+        rows = [derived.rows_of(project_id, trace, swept_at) for trace in traces]
+        with self._database.write() as connection:
+            derived.replace(connection, project_id, rows, swept_at)
+
+    def history(self, project_id: int) -> History:
+        return SqlHistory(self._database, project_id)
+
+    def totals(self, connection: Connection, project_id: int) -> Totals:
+        calls, runs = hourly_calls.c, hourly_traces.c
+        spans, trace_count = connection.execute(
+            select(total(runs.spans), total(runs.traces)).where(runs.project_id == project_id)
+        ).one()
+        llm_calls = func.coalesce(func.sum(calls.calls).filter(calls.kind == Kind.LLM), 0)
+        call_count, priced, cost = connection.execute(
+            select(llm_calls, total(calls.priced), total(calls.cost)).where(calls.project_id == project_id)
+        ).one()
+        return Totals(spans, trace_count, int(call_count), cost if priced else None)
+
+    def list_traces(
+        self, connection: Connection, project_id: int, before: tuple[int, str] | None, limit: int
+    ) -> list[TraceSummary]:
+        query = _SUMMARIES.where(traces.c.project_id == project_id)
+        if before:
+            query = query.where(tuple_(traces.c.start, traces.c.trace_id) < (before[0], bytes.fromhex(before[1])))
+        query = query.order_by(traces.c.start.desc(), traces.c.trace_id.desc()).limit(limit)
+        return [_summary(row) for row in connection.execute(query)]
+
+    def get_trace(self, connection: Connection, project_id: int, trace_id: str) -> TraceSummary | None:
+        query = _SUMMARIES.where(traces.c.project_id == project_id, traces.c.trace_id == bytes.fromhex(trace_id))
+        row = connection.execute(query).first()
+        return _summary(row) if row else None
+
+    def delete_project(self, connection: Connection, project_id: int) -> None:
+        for table in SPAN_TABLES:
+            connection.execute(table.delete().where(table.c.project_id == project_id))
+
+
+def _blocks_of(
+    connection: Connection, query: Select[Any, Any], project_id: int, trace_ids: Sequence[str]
+) -> Iterator[Row[Any, Any]]:
+    for some in chunks([bytes.fromhex(trace_id) for trace_id in trace_ids]):
+        yield from connection.execute(
+            query.where(span_blocks.c.project_id == project_id, span_blocks.c.trace_id.in_(some))
+        ).all()
+
+
+def _summary(row: Sequence[Any]) -> TraceSummary:
+    return TraceSummary(row[0].hex(), *row[1:])

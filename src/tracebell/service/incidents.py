@@ -7,7 +7,7 @@ from sqlalchemy import Connection
 
 from tracebell.accounts import access
 from tracebell.accounts.access import Actor, Right
-from tracebell.clock import END_OF_TIME, from_datetime
+from tracebell.clock import from_datetime
 from tracebell.errors import Invalid
 from tracebell.incidents import lifecycle, store
 from tracebell.model.firing import Severity
@@ -52,7 +52,7 @@ def search(
             projects = [access.project_for(connection, actor, project_id, needs=Right.READ)]
         wanted = store.IncidentFilter(
             project_ids=[project.id for project in projects],
-            statuses=query.statuses or tuple(Status),
+            statuses=query.statuses,
             muted=query.muted,
             detector=query.detector,
             severity=query.severity,
@@ -77,7 +77,9 @@ def occurrences(installation: Installation, actor: Actor, incident_id: int, pagi
 def history(installation: Installation, actor: Actor, incident_id: int, paging: Paging) -> Page[HistoryEntry]:
     with installation.database.read() as connection:
         _incident_for(connection, actor, incident_id, Right.READ)
-        return paging.page_by_id(store.history(connection, incident_id), HistoryEntry.of)
+        numbered = list(enumerate(store.history(connection, incident_id), 1))  # it only grows at its end
+    unseen = numbered[paging.place(Number) :]
+    return paging.page(unseen, lambda line: HistoryEntry.of(line[1]), lambda line: line[0])
 
 
 def resolve(installation: Installation, actor: Actor, incident_id: int) -> IncidentView:
@@ -92,8 +94,6 @@ def mute(installation: Installation, actor: Actor, incident_id: int, mute: Mute)
     with installation.database.write() as connection:
         now = installation.clock()
         _, project = _incident_for(connection, actor, incident_id, Right.TRIAGE)
-        if until is not None and not now < until < END_OF_TIME:
-            raise Invalid("until: must be in the future, and before the year 2200")
         return IncidentView.of(lifecycle.mute(connection, project, incident_id, actor.name, now, until), now)
 
 

@@ -37,6 +37,10 @@ class TraceView(View):
     start: Time
     duration_ms: float
     span_count: int
+    failed: bool
+    """Whether its root or any of its calls failed."""
+    unpriced_calls: int
+    """Calls that `cost_usd` leaves out."""
     release: str | None
 
     @classmethod
@@ -52,7 +56,9 @@ class TraceView(View):
             name=summary.name,
             start=precise_time(summary.start),
             duration_ms=(summary.end - summary.start) / MILLISECOND,
-            span_count=summary.spans,
+            span_count=summary.span_count,
+            failed=summary.failed,
+            unpriced_calls=summary.unpriced_calls,
             release=summary.release,
         )
 

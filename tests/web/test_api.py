@@ -1,4 +1,5 @@
 import ipaddress
+import json
 import re
 import socket
 import threading
@@ -7,17 +8,20 @@ from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
+from fastapi import FastAPI
 from fastapi.testclient import TestClient
 
 from support import otlp
-from tracebell.accounts import api_tokens
+from tracebell.accounts import api_tokens, ingest_keys
 from tracebell.accounts.access import Actor, Right
+from tracebell.capture.reader import read_request
 from tracebell.clock import HOUR, MINUTE
+from tracebell.errors import Unauthenticated
 from tracebell.incidents.sweep import Sweeper
 from tracebell.service import sweeps
-from tracebell.storage import schema
-from tracebell.web.api import routing
-from tracebell.web.app import create_app
+from tracebell.storage import blocks, due, schema
+from tracebell.web import errors
+from tracebell.web.api import router, routing
 
 SECRET_PATH = "s3cret-path-of-the-hook"
 
@@ -35,7 +39,10 @@ def hook_url():
 @pytest.fixture
 def api(installation):
     settings = installation.settings.model_copy(update={"alert_allow_networks": [ipaddress.ip_network("127.0.0.1")]})
-    app = create_app(replace(installation, settings=settings))
+    app = FastAPI()
+    app.state.installation = replace(installation, settings=settings)
+    app.include_router(router)
+    errors.install(app)
     with TestClient(app, base_url="http://testserver/api/v1", headers=bearer("test-admin-token")) as client:
         yield client
 
@@ -89,9 +96,19 @@ def sweep_requested(monkeypatch):
     return requested
 
 
-def send(api, project, spans):
-    headers = bearer(project["ingest_key"]) | {"Content-Type": "application/x-protobuf"}
-    return api.post("http://testserver/v1/traces", content=otlp.body(spans), headers=headers).status_code
+def send(api, holder, spans):
+    """Store the spans under the holder's ingest key, and return the id of the project that got them."""
+    installation = api.app.state.installation
+    now = installation.clock()
+    read = read_request(otlp.request(spans), now).blocks
+    with installation.database.write() as connection:
+        project_id = ingest_keys.project_for(connection, holder["ingest_key"]).id
+        installation.spans.append(connection, [blocks.pack(project_id, block) for block in read])
+        arrivals = [
+            due.Arrival(bytes.fromhex(block.trace_id), block.spans[0].start, len(block.spans)) for block in read
+        ]
+        due.mark(connection, project_id, arrivals, now)
+    return project_id
 
 
 def items(api, path, **parameters):
@@ -216,9 +233,11 @@ def test_a_key_is_replaced_without_a_gap(api, project, clock):
     old, listed = items(api, f"/projects/{project['id']}/keys")
     assert listed == api.get(f"/keys/{new['id']}").json()
     assert new["ingest_key"] not in str(listed)
-    assert send(api, new, spans) == 200
+    assert send(api, new, spans) == send(api, project, spans) == project["id"]
     assert api.delete(f"/keys/{old['id']}").status_code == 204
-    assert (send(api, project, spans), send(api, new, spans)) == (401, 200)
+    assert send(api, new, spans) == project["id"]
+    with pytest.raises(Unauthenticated):
+        send(api, project, spans)
 
 
 def test_stats_and_the_trace_list_follow_the_sweep(api, project, sweep, clock):
@@ -367,3 +386,12 @@ def test_only_a_failed_delivery_is_sent_again(api, world, installation):
         connection.execute(schema.deliveries.update().values(status="failed", attempts=5))
     reply = api.post(path)
     assert (reply.status_code, reply.json()["status"], reply.json()["attempts"]) == (202, "pending", 0)
+
+
+@pytest.mark.parametrize("field", ["kind", "name", "url"])
+@pytest.mark.parametrize("character", ["\0", "\ud800"], ids=["nul", "half a surrogate"])
+def test_a_channel_with_broken_text_is_refused(api, project, hook_url, field, character):
+    body = {"kind": "webhook", "name": "on call", "url": hook_url}
+    body[field] += character
+    headers = {"Content-Type": "application/json"}
+    assert api.post(f"/projects/{project['id']}/channels", content=json.dumps(body), headers=headers).status_code == 422

@@ -5,6 +5,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from support.clock import FakeClock
+from support.pipeline import Pipeline
 from tracebell.secrets import Vault
 from tracebell.service.installation import Installation
 from tracebell.settings import Settings
@@ -71,3 +72,8 @@ def installation(data_folder, clock):
     installation = Installation.open(Settings(data=data_folder, admin_token="test-admin-token"), clock)
     yield installation
     installation.database.close()
+
+
+@pytest.fixture
+def pipeline(installation):
+    return Pipeline(installation)

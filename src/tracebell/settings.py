@@ -1,5 +1,6 @@
 """The operator's settings, read from environment variables that begin with `TRACEBELL_`."""
 
+import json
 from pathlib import Path
 from typing import Annotated, Any
 from urllib.parse import urlsplit
@@ -32,6 +33,12 @@ class Settings(BaseSettings):
     secret_key: SecretStr | None = None
     alert_allow_networks: list[IPvAnyNetwork] = []
     retry_delays: Annotated[list[Seconds], Field(min_length=4, max_length=4)] = [30, 300, 1800, 14400]
+
+    def as_environment(self) -> dict[str, str]:
+        """The variables from which another process reads these same settings."""
+        values = self.model_dump(mode="json", exclude_none=True)
+        values |= {name: value.get_secret_value() for name, value in self if isinstance(value, SecretStr)}
+        return {PREFIX + name.upper(): v if isinstance(v, str) else json.dumps(v) for name, v in values.items()}
 
 
 def load_settings(**overrides: Any) -> Settings:

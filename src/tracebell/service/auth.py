@@ -5,6 +5,7 @@ import hmac
 from tracebell.accounts import api_tokens, ingest_keys
 from tracebell.accounts.access import Actor
 from tracebell.errors import Unauthenticated
+from tracebell.model.project import Project
 from tracebell.secrets import fingerprint
 from tracebell.service.installation import Installation
 
@@ -20,3 +21,12 @@ def actor_for_token(installation: Installation, token: str) -> Actor:
         raise Unauthenticated("an ingest key can only send traces: use an API token")
     with installation.database.read() as connection:
         return api_tokens.actor_for(connection, token)
+
+
+def project_for_ingest(installation: Installation, authorization: str | None) -> Project:
+    """`authorization` is the value of the header."""
+    scheme, _, key = (authorization or "").partition(" ")
+    if scheme.lower() != "bearer":
+        raise Unauthenticated("send an ingest key in the header Authorization: Bearer <key>")
+    with installation.database.read() as connection:
+        return ingest_keys.project_for(connection, key.strip())

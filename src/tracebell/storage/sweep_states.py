@@ -34,7 +34,7 @@ def is_answered(connection: Connection, project_id: int, ticket: int) -> bool:
 
 def open_requests(connection: Connection) -> dict[int, int]:
     query = select(_states.project_id, _states.requested_at).where(_states.requested_at > _states.answered_at)
-    return {project_id: ticket for project_id, ticket in connection.execute(query)}
+    return dict(connection.execute(query).all())
 
 
 def answer(connection: Connection, project_id: int, ticket: int) -> None:

@@ -9,12 +9,12 @@ from fastapi.routing import APIRoute
 from fastapi.security import HTTPBearer
 
 from tracebell.accounts.access import Actor
-from tracebell.capture.otlp import MAX_BODY_BYTES
-from tracebell.errors import TooLarge, Unauthenticated
+from tracebell.errors import Unauthenticated
 from tracebell.service.auth import actor_for_token
 from tracebell.service.installation import Installation
 from tracebell.service.paging import DEFAULT_LIMIT, MAX_LIMIT, Paging
 from tracebell.service.shapes import MAX_INTEGER, View
+from tracebell.web.bodies import read_body
 
 _bearer = HTTPBearer(scheme_name="token", description="An API token", auto_error=False)
 
@@ -26,12 +26,7 @@ class Problem(View):
 class _LimitedRequest(Request):
     async def body(self) -> bytes:
         if not hasattr(self, "_body"):
-            body = bytearray()
-            async for chunk in self.stream():
-                body += chunk
-                if len(body) > MAX_BODY_BYTES:
-                    raise TooLarge(f"the body is over the limit of {MAX_BODY_BYTES >> 20} MiB")
-            self._body = bytes(body)
+            self._body = await read_body(self)
         return self._body
 
 

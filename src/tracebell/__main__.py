@@ -1,0 +1,3 @@
+from tracebell.cli.main import app
+
+app(prog_name="tracebell")

@@ -1,0 +1,81 @@
+"""The commands. Each imports its work when it runs, so that `--help` is quick."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from tracebell.cli.text import printable
+from tracebell.errors import TracebellError
+
+app = typer.Typer(
+    help="Self-hosted failure detection for AI agents in production.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+
+Port = Annotated[int, typer.Option(min=0, max=65_535, help="The HTTP port; 0 takes a free one.")]
+
+
+class FailOn(StrEnum):
+    SOFT = "soft"
+    HARD = "hard"
+    CRITICAL = "critical"
+    NEVER = "never"
+
+
+@contextmanager
+def one_line_errors(exit_code: int = 1) -> Iterator[None]:
+    try:
+        yield
+    except TracebellError as error:
+        typer.echo(f"tracebell: {printable(str(error))}", err=True)
+        raise typer.Exit(exit_code) from None
+
+
+@app.command()
+def serve(
+    host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
+    port: Port = 4318,
+    data: Annotated[Path | None, typer.Option(help="The data folder.", show_default="./tracebell-data")] = None,
+) -> None:
+    """Run the server: ingest, detection, alerts and the API."""
+    from tracebell.cli.serve import run_server
+    from tracebell.settings import load_settings
+
+    with one_line_errors():
+        run_server(load_settings(**({"data": data} if data else {})), host, port)
+
+
+@app.command()
+def demo(port: Port = 4318) -> None:
+    """Run the server on throwaway data, with a week of made-up traffic."""
+    from tracebell.cli.demo import run_demo
+
+    with one_line_errors():
+        run_demo(port)
+
+
+@app.command()
+def scan(
+    files: Annotated[list[Path], typer.Argument(help="OTLP protobuf, JSON or JSON lines, plain or gzipped.")],
+    as_json: Annotated[bool, typer.Option("--json", help="Print the report as JSON.")] = False,
+    now: Annotated[
+        str | None, typer.Option(help="Where windows end, as ISO 8601.", show_default="the end of the latest span")
+    ] = None,
+    fail_on: Annotated[FailOn, typer.Option(help="Exit with 1 if an incident is this severe.")] = FailOn.HARD,
+) -> None:
+    """Run the detectors over trace files, with no server."""
+    from tracebell.cli import scan_output
+    from tracebell.cli.scan import scan_files
+    from tracebell.model.firing import Severity
+
+    with one_line_errors(exit_code=2):
+        report = scan_files(files, now)
+    scan_output.show(report, as_json=as_json)
+    if fail_on is not FailOn.NEVER and any(found.severity.reaches(Severity(fail_on)) for found in report.incidents):
+        raise typer.Exit(1)

@@ -1,0 +1,62 @@
+"""A scan's report, for people and for scripts."""
+
+import json
+import sys
+from typing import Any
+
+from tracebell.cli.scan import Report
+from tracebell.cli.tables import print_table
+from tracebell.cli.text import counted
+from tracebell.ingest.replies import describe
+from tracebell.model.incident import Incident
+from tracebell.model.money import to_dollars
+from tracebell.model.trace import known_sum
+from tracebell.service.incident_views import OccurrenceView
+from tracebell.service.traces import TraceView
+
+
+def show(report: Report, *, as_json: bool) -> None:
+    if as_json:
+        print(json.dumps(to_json(report)))
+    else:
+        _show_table(report)
+    if report.rejected:
+        print(f"tracebell: some spans were left out. {describe(report.rejected)}", file=sys.stderr)
+    for detector, count in report.errors.items():
+        print(f"tracebell: {detector} raised {counted(count, 'error')}; findings may be missing", file=sys.stderr)
+
+
+def to_json(report: Report) -> dict[str, Any]:
+    return {
+        "spans": report.spans,
+        "rejected_spans": dict(report.rejected),
+        "traces": [TraceView.of(summary).model_dump() for summary in report.traces],
+        "incidents": [_incident_json(report, incident) for incident in report.incidents],
+    }
+
+
+def _incident_json(report: Report, incident: Incident) -> dict[str, Any]:
+    return {
+        "detector": incident.detector,
+        "failure_class": incident.failure_class,
+        "severity": incident.severity,
+        "evidence": incident.evidence,
+        "numbers": incident.numbers,
+        "occurrences": [OccurrenceView.of(each).model_dump(exclude={"id"}) for each in report.occurrences[incident.id]],
+    }
+
+
+def _show_table(report: Report) -> None:
+    if report.incidents:
+        print_table(
+            ["Severity", "Detector", "Failure class", "Count", "Latest evidence", "Trace"],
+            [
+                (i.severity, i.detector, i.failure_class, i.occurrence_count, i.evidence, i.trace_id)
+                for i in report.incidents
+            ],
+        )
+    cost = to_dollars(known_sum(trace.cost for trace in report.traces))
+    print(
+        f"{counted(len(report.incidents), 'incident')} in {counted(len(report.traces), 'trace')} "
+        f"({counted(report.spans, 'span')}, {'no known cost' if cost is None else f'${cost:,.2f}'})"
+    )

@@ -1,0 +1,100 @@
+"""`tracebell serve`: the web role in this process, and the worker in another."""
+
+import os
+import signal
+import socket
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+
+import uvicorn
+
+from tracebell.accounts.first_start import FirstStart, set_up
+from tracebell.cli.logs import start_logging
+from tracebell.cli.supervisor import supervised_worker
+from tracebell.errors import Invalid
+from tracebell.service.installation import Installation
+from tracebell.settings import Settings
+from tracebell.storage.migrations import migrate
+from tracebell.web.app import create_app
+
+DRAIN_SECONDS = 20
+
+
+@dataclass(frozen=True)
+class Server:
+    """It listens already, and answers once it runs."""
+
+    installation: Installation
+    listener: socket.socket
+    address: str
+    first_start: FirstStart | None
+
+    def run(self) -> None:
+        """Until SIGTERM or Ctrl-C."""
+        config = uvicorn.Config(
+            create_app(self.installation),
+            log_config=None,
+            access_log=False,
+            server_header=False,
+            timeout_graceful_shutdown=DRAIN_SECONDS,
+            timeout_keep_alive=75,  # longer than exporters pause between batches
+        )
+        server = uvicorn.Server(config)
+        for stop in (signal.SIGINT, signal.SIGTERM):  # uvicorn raises the signal again once it has drained
+            signal.signal(stop, server.handle_exit)
+        with supervised_worker(self.installation.settings):
+            server.run([self.listener])
+
+
+def run_server(settings: Settings, host: str, port: int) -> None:
+    with open_server(settings, host, port) as server:
+        if server.first_start:
+            print(describe_first_start(server, server.first_start))
+        print(f"tracebell is listening on {server.address}", flush=True)
+        server.run()
+
+
+@contextmanager
+def open_server(settings: Settings, host: str, port: int) -> Iterator[Server]:
+    start_logging()
+    with _listen(host, port) as listener:
+        address = _address(host, listener.getsockname()[1])
+        if "base_url" not in settings.model_fields_set:
+            settings = settings.model_copy(update={"base_url": address})
+        installation = Installation.open(settings)
+        with closing(installation.database) as database:
+            migrate(database)
+            with database.write() as connection:
+                first_start = set_up(connection, with_token=not settings.admin_token, now=installation.clock())
+            yield Server(installation, listener, address, first_start)
+
+
+def describe_first_start(server: Server, first_start: FirstStart) -> str:
+    lines = [
+        f'Made the project "{first_start.project.name}" (id {first_start.project.id}). These are shown only once:',
+        f"  Ingest key: {first_start.ingest_key}",
+        *([f"  API token:  {first_start.api_token}"] if first_start.api_token else []),
+        "",
+        "Point your OpenTelemetry exporter here:",
+        f"  export OTEL_EXPORTER_OTLP_ENDPOINT={server.installation.settings.base_url}",
+        f'  export OTEL_EXPORTER_OTLP_HEADERS="Authorization=Bearer%20{first_start.ingest_key}"',
+        "",
+    ]
+    return "\n".join(lines)
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    try:
+        family, _, _, _, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
+        return socket.create_server(address, family=family, backlog=2_048)
+    except socket.gaierror as error:
+        raise Invalid(f"cannot listen on {host}: {error.strerror}") from None
+    except OSError as error:
+        reason = os.strerror(error.errno or 0).lower()
+        raise Invalid(f"cannot listen on {host}, port {port}: {reason}; choose another with --port or --host") from None
+
+
+def _address(host: str, port: int) -> str:
+    host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
+    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"

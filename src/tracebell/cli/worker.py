@@ -1,0 +1,28 @@
+"""The worker as a child of `serve`. It stops when its standard input closes, so it cannot outlive its parent."""
+
+import asyncio
+import signal
+import sys
+
+from tracebell.cli.logs import start_logging
+from tracebell.service.installation import Installation
+from tracebell.service.worker import work
+from tracebell.settings import load_settings
+
+
+async def _work_for_parent() -> None:
+    loop, stop = asyncio.get_running_loop(), asyncio.Event()
+
+    def on_parent_gone() -> None:
+        loop.remove_reader(sys.stdin)
+        stop.set()
+
+    loop.add_reader(sys.stdin, on_parent_gone)
+    loop.add_signal_handler(signal.SIGTERM, stop.set)
+    await work(Installation.open(load_settings()), stop)
+
+
+if __name__ == "__main__":
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches the parent too, which stops us in good order
+    start_logging()
+    asyncio.run(_work_for_parent())

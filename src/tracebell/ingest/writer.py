@@ -1,0 +1,153 @@
+"""The one thread that decodes and stores requests. Those that wait together share a commit."""
+
+import logging
+import threading
+from collections import Counter, deque
+from collections.abc import Callable
+from concurrent.futures import Future
+from dataclasses import dataclass, field
+from typing import Self
+
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
+
+from tracebell import metrics
+from tracebell.accounts import projects
+from tracebell.capture.reader import read_request
+from tracebell.clock import DAY, Clock
+from tracebell.errors import NotFound, TracebellError, Unauthenticated, Unavailable
+from tracebell.ingest.storing import Parcel, store
+from tracebell.model.project import Project
+from tracebell.storage.database import Database
+from tracebell.storage.span_store import SpanStore
+
+MAX_QUEUED_BYTES = 128 * 2**20
+MAX_QUEUED_BYTES_PER_PROJECT = 32 * 2**20
+LEAST_REQUEST_BYTES = 16 * 2**10  # what a waiting request costs, however small its body
+COMMIT_SPANS = 5_000
+COMMIT_BYTES = 16 * 2**20
+
+log = logging.getLogger(__name__)
+
+
+@dataclass
+class _Job:
+    project: Project
+    parse: Callable[[], ExportTraceServiceRequest]
+    size: int
+    reply: Future[Counter[str]] = field(default_factory=Future)
+
+
+class Writer:
+    """Runs inside a `with` block, and on leaving it stores all that it has taken."""
+
+    def __init__(self, database: Database, spans: SpanStore, clock: Clock) -> None:
+        self._database = database
+        self._spans = spans
+        self._clock = clock
+        self._lines: dict[int, deque[_Job]] = {}  # one for each project, served in turn
+        self._queued_bytes: Counter[int] = Counter()
+        self._changed = threading.Condition()
+        self._closing = False
+        self._thread = threading.Thread(target=self._run, name="ingest")
+
+    def __enter__(self) -> Self:
+        self._thread.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        with self._changed:
+            self._closing = True
+            self._changed.notify()
+        self._thread.join()
+
+    def submit(
+        self, project: Project, parse: Callable[[], ExportTraceServiceRequest], size: int
+    ) -> Future[Counter[str]]:
+        """The future gives the rejected spans by reason, once the others are stored durably."""
+        job = _Job(project, parse, max(size, LEAST_REQUEST_BYTES))
+        with self._changed:
+            if self._closing:
+                raise Unavailable("the server is stopping")
+            own, everyone = self._queued_bytes[project.id], self._queued_bytes.total()
+            if (own and own + job.size > MAX_QUEUED_BYTES_PER_PROJECT) or everyone + job.size > MAX_QUEUED_BYTES:
+                raise Unavailable("spans are arriving faster than they can be stored")
+            self._lines.setdefault(project.id, deque()).append(job)
+            self._count(job, +1)
+            self._changed.notify()
+        return job.reply
+
+    def _run(self) -> None:
+        while True:
+            with self._changed:
+                self._changed.wait_for(lambda: self._lines or self._closing)
+                if not self._lines:
+                    return
+            self._commit(self._decode_waiting())
+
+    def _take(self) -> _Job | None:
+        with self._changed:
+            if not self._lines:
+                return None
+            project_id = next(iter(self._lines))
+            line = self._lines.pop(project_id)
+            job = line.popleft()
+            if line:
+                self._lines[project_id] = line
+            self._count(job, -1)
+            return job
+
+    def _count(self, job: _Job, sign: int) -> None:
+        self._queued_bytes[job.project.id] += sign * job.size
+        self._queued_bytes = +self._queued_bytes
+        metrics.ingest_queue_bytes.inc(sign * job.size)
+
+    def _decode_waiting(self) -> list[tuple[_Job, Parcel]]:
+        decoded, span_count, size = [], 0, 0
+        while span_count < COMMIT_SPANS and size < COMMIT_BYTES and (job := self._take()):
+            size += job.size
+            if not job.reply.set_running_or_notify_cancel():
+                continue
+            try:
+                now = self._clock()
+                capture = read_request(job.parse(), now, oldest=now - job.project.retention_days * DAY)
+                parcel = Parcel.of(job.project.id, capture)
+            except Exception as error:
+                job.reply.set_exception(_for_the_sender(error))
+            else:
+                decoded.append((job, parcel))
+                span_count += parcel.span_count
+                size += sum(len(block.content) for block in capture.blocks)
+        return decoded
+
+    def _commit(self, decoded: list[tuple[_Job, Parcel]]) -> None:
+        if not decoded:
+            return
+        try:
+            with self._database.write() as connection:
+                for project_id in {parcel.project_id for _, parcel in decoded}:
+                    projects.get(connection, project_id)
+                for _, parcel in decoded:
+                    store(connection, self._spans, parcel, self._clock())
+        except Exception as error:
+            if len(decoded) > 1 and not isinstance(error, Unavailable):
+                for alone in decoded:  # so that one request's fault costs the others nothing
+                    self._commit([alone])
+            else:
+                for job, _ in decoded:
+                    job.reply.set_exception(_for_the_sender(error))
+            return
+        for job, parcel in decoded:
+            metrics.spans_stored.inc(parcel.span_count)
+            for reason, count in parcel.rejected.items():
+                metrics.spans_rejected.labels(reason).inc(count)
+            job.reply.set_result(parcel.rejected)
+
+
+def _for_the_sender(error: Exception) -> TracebellError:
+    if isinstance(error, NotFound):
+        return Unauthenticated("the key's project has been deleted")
+    if isinstance(error, TracebellError):
+        return error
+    # An exporter drops a batch that gets a 500, but tries again after a 503.
+    log.error("a request could not be stored", exc_info=error)
+    return Unavailable("the spans could not be stored; the server's log says why")

@@ -1,0 +1,11 @@
+"""What this process counts as it works. Figures that the database holds are read from it when they are asked for."""
+
+from prometheus_client import CollectorRegistry, Counter, Gauge
+
+registry = CollectorRegistry()
+
+spans_stored = Counter("tracebell_spans_stored", "Spans stored, repeats included", registry=registry)
+spans_rejected = Counter("tracebell_spans_rejected", "Spans rejected", ["reason"], registry=registry)
+ingest_requests = Counter("tracebell_ingest_requests", "OTLP requests answered", ["status"], registry=registry)
+ingest_queue_bytes = Gauge("tracebell_ingest_queue_bytes", "Bytes of requests not yet stored", registry=registry)
+worker_restarts = Counter("tracebell_worker_restarts", "Times the worker was started again", registry=registry)

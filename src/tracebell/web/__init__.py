@@ -1,0 +1,1 @@
+"""HTTP: OTLP ingest, the REST API, health and metrics."""

@@ -1,0 +1,26 @@
+"""The web role."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from importlib.metadata import version
+
+from fastapi import FastAPI
+
+from tracebell.ingest.writer import Writer
+from tracebell.service.installation import Installation
+from tracebell.web import api, errors, health, otlp
+
+
+def create_app(installation: Installation) -> FastAPI:
+    @asynccontextmanager
+    async def lifespan(app: FastAPI) -> AsyncIterator[None]:
+        with Writer(installation.database, installation.spans, installation.clock) as app.state.writer:
+            yield
+
+    # FastAPI's own documentation pages load their scripts from a CDN.
+    app = FastAPI(title="tracebell", version=version("tracebell"), lifespan=lifespan, docs_url=None, redoc_url=None)
+    app.state.installation = installation
+    errors.install(app)
+    for router in (otlp.router, health.router, api.router):
+        app.include_router(router)
+    return app

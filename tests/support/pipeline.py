@@ -1,0 +1,64 @@
+"""One project of an installation, driven through the real ingest and sweep code with no server."""
+
+from support import otlp
+from tracebell.accounts import projects, workspaces
+from tracebell.alerts import channel_store, outbox
+from tracebell.capture.reader import read_request
+from tracebell.incidents import store as incident_store
+from tracebell.incidents.sweep import Sweeper
+from tracebell.ingest.storing import Parcel, store
+from tracebell.model.firing import Severity
+from tracebell.storage import sweep_states
+
+
+class Pipeline:
+    def __init__(self, installation, name="support"):
+        self.installation = installation
+        self.database, self.spans, self.clock = installation.database, installation.spans, installation.clock
+        self.sweeper = Sweeper(self.database, self.spans, self.clock)
+        with self.database.write() as connection:
+            self.project = projects.create(connection, workspaces.default_id(connection, 0), name, self.clock())
+            self.channel, _ = channel_store.create(
+                connection,
+                installation.vault,
+                self.project.id,
+                kind="webhook",
+                name="hook",
+                destination="https://hooks.invalid/never-sent",
+                signed=False,
+                min_severity=Severity.SOFT,
+                now=self.clock(),
+            )
+
+    def send(self, spans, **options):
+        parcel = Parcel.of(self.project.id, read_request(otlp.request(spans, **options), self.clock()))
+        with self.database.write() as connection:
+            store(connection, self.spans, parcel, self.clock())
+
+    def work(self):
+        """Do what a worker would at this moment."""
+        while self.sweeper.run_once():
+            pass
+
+    def sweep(self, spans=None):
+        """Send `spans`, if any, and sweep on request."""
+        if spans:
+            self.send(spans)
+        with self.database.write() as connection:
+            sweep_states.request(connection, self.project.id, self.clock())
+        self.work()
+
+    def incidents(self):
+        """By `detector/failure class`."""
+        with self.database.read() as connection:
+            wanted = incident_store.IncidentFilter(project_ids=[self.project.id])
+            found = incident_store.search(connection, wanted, self.clock(), None, None)
+        return {f"{incident.detector}/{incident.failure_class}": incident for incident in found}
+
+    def occurrences(self, incident):
+        with self.database.read() as connection:
+            return incident_store.occurrences(connection, incident.id, None, None)[::-1]
+
+    def deliveries(self):
+        with self.database.read() as connection:
+            return outbox.list_deliveries(connection, self.channel.id, None, 1_000)[::-1]

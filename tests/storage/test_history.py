@@ -1,0 +1,112 @@
+"""The span store's answers, held against plain arithmetic on the same calls."""
+
+import itertools
+
+from hypothesis import given
+from hypothesis import strategies as st
+
+from support.clock import NOW
+from support.otlp import llm, request, run, tool
+from tracebell.capture.assembly import assemble
+from tracebell.capture.pricing import Prices
+from tracebell.capture.reader import read_request
+from tracebell.clock import HOUR, MILLISECOND, MINUTE, SECOND, floor
+from tracebell.model.history import Metric, Usage
+from tracebell.model.span import Kind
+
+TOP = floor(NOW, HOUR)
+_project_ids = itertools.count(1)
+
+moments = st.builds(lambda q, nudge: TOP + q * 20 * MINUTE + nudge, st.integers(-9, 3), st.sampled_from([-1, 0, 1]))
+steps = st.one_of(
+    st.builds(
+        llm,
+        st.none() | st.integers(1, 50),
+        st.sampled_from(["a", "b", None]),
+        cost=st.sampled_from([None, 0.25]),
+        took=st.sampled_from([SECOND, 25 * MINUTE]),
+        failed=st.booleans(),
+    ),
+    st.builds(tool, st.sampled_from(["a", "c"]), failed=st.booleans()),
+)
+runs = st.lists(st.builds(lambda start, drafts: run(start, *drafts), moments, st.lists(steps, max_size=4)), max_size=8)
+
+
+def assembled(spans):
+    (block,) = read_request(request(spans), NOW).blocks
+    return assemble(block.trace_id, block.spans, Prices())
+
+
+def usage_of(calls):
+    groups = {}
+    for call in calls:
+        groups.setdefault((call.kind, call.model if call.llm else call.name), []).append(call)
+    return {
+        Usage(
+            *key,
+            calls=len(group),
+            failed=sum(call.failed for call in group),
+            priced=sum(call.cost is not None for call in group),
+            cost=sum(call.cost or 0 for call in group),
+        )
+        for key, group in groups.items()
+    }
+
+
+@given(runs, moments, moments, st.integers(1, 6))
+def test_any_range_agrees_with_the_calls_after_traces_are_replaced(installation, runs, since, until, limit):
+    since, until = sorted([since, until])
+    project_id, store = next(_project_ids), installation.spans
+    history = store.history(project_id)
+    store.replace_derived(project_id, [assembled(spans[-2:]) for spans in runs], swept_at=1)
+    history.distribution(Metric.PROMPT_TOKENS, "a", since, until)  # fills the cache, which must not outlive its hour
+    traces = [assembled(spans) for spans in runs]
+    store.replace_derived(project_id, traces, swept_at=2)
+
+    calls = [step for trace in traces for step in trace.steps if since <= step.start < until]
+    assert set(history.usage(since, until)) == usage_of(calls)
+
+    calls.sort(key=lambda call: (call.start, call.span_id))
+    tokens = [call.llm.prompt_tokens for call in calls if call.model == "a" and call.llm.prompt_tokens]
+    distribution = history.distribution(Metric.PROMPT_TOKENS, "a", since, until)
+    assert distribution.count == len(tokens)
+    assert distribution.p95() == (sorted(tokens)[-(-95 * len(tokens) // 100) - 1] if tokens else None)
+    assert sorted(history.latest(Metric.PROMPT_TOKENS, "a", since, until, limit)) == sorted(tokens[-limit:])
+
+    costs = [trace.cost for trace in traces if since <= trace.start < until and trace.cost is not None]
+    assert history.distribution(Metric.TRACE_COST, None, since, until).count == len(costs)
+    failed = {call.span_id for call in calls if call.failed and call.kind is Kind.TOOL and call.name == "a"}
+    assert {offender.span_id for offender in history.failed_calls(Kind.TOOL, "a", since, until)} == failed
+
+    with installation.database.read() as connection:
+        totals = store.totals(connection, project_id)
+    assert (totals.traces, totals.spans) == (len(runs), sum(map(len, runs)))
+
+
+def test_a_slow_sweep_does_not_overwrite_a_later_one(installation):
+    spans, store = run(NOW, llm(), llm(600)), installation.spans
+    store.replace_derived(1, [assembled(spans)], swept_at=2)
+    store.replace_derived(1, [assembled(spans[:1])], swept_at=1)
+    with installation.database.read() as connection:
+        assert store.get_trace(connection, 1, spans[0].trace_id).llm_calls == 2
+        assert store.totals(connection, 1).llm_calls == 2
+
+
+def test_projects_with_the_same_trace_keep_their_own_rows(installation):
+    spans, store = run(NOW, llm(cost=0.5), llm(cost=0.25)), installation.spans
+    store.replace_derived(1, [assembled(spans)], swept_at=1)
+    store.replace_derived(2, [assembled(spans)], swept_at=1)
+    store.replace_derived(2, [assembled(spans[:1])], swept_at=2)
+    assert [[usage.calls for usage in store.history(each).usage(NOW, NOW + HOUR)] for each in (1, 2)] == [[2], [1]]
+    with installation.database.write() as connection:
+        store.delete_project(connection, 2)
+        assert store.totals(connection, 1) == (3, 1, 2, 750_000_000)
+        assert store.totals(connection, 2) == (0, 0, 0, None)
+
+
+def test_slow_and_costly_calls_are_those_past_the_mark(installation):
+    spans = run(NOW, llm(took=1_999 * MILLISECOND, cost=0), llm(took=2 * SECOND, cost=0.5))
+    installation.spans.replace_derived(1, [assembled(spans)], swept_at=1)
+    history = installation.spans.history(1)
+    assert [call.span_id for call in history.slow_calls("gpt-4o", 2_000, NOW, NOW + HOUR)] == [spans[1].span_id]
+    assert [call.span_id for call in history.costly_calls(NOW, NOW + HOUR)] == [spans[1].span_id]

@@ -8,7 +8,6 @@ from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
-from fastapi import FastAPI
 from fastapi.testclient import TestClient
 
 from support import otlp
@@ -20,8 +19,8 @@ from tracebell.errors import Unauthenticated
 from tracebell.incidents.sweep import Sweeper
 from tracebell.service import sweeps
 from tracebell.storage import blocks, due, schema
-from tracebell.web import errors
-from tracebell.web.api import router, routing
+from tracebell.web.api import routing
+from tracebell.web.app import create_app
 
 SECRET_PATH = "s3cret-path-of-the-hook"
 
@@ -39,10 +38,7 @@ def hook_url():
 @pytest.fixture
 def api(installation):
     settings = installation.settings.model_copy(update={"alert_allow_networks": [ipaddress.ip_network("127.0.0.1")]})
-    app = FastAPI()
-    app.state.installation = replace(installation, settings=settings)
-    app.include_router(router)
-    errors.install(app)
+    app = create_app(replace(installation, settings=settings))
     with TestClient(app, base_url="http://testserver/api/v1", headers=bearer("test-admin-token")) as client:
         yield client
 

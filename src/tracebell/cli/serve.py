@@ -8,11 +8,12 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass
 
 import uvicorn
+from sqlalchemy.exc import DatabaseError
 
 from tracebell.accounts.first_start import FirstStart, set_up
 from tracebell.cli.logs import start_logging
 from tracebell.cli.supervisor import supervised_worker
-from tracebell.errors import Invalid
+from tracebell.errors import Invalid, Unavailable
 from tracebell.service.installation import Installation
 from tracebell.settings import Settings
 from tracebell.storage.migrations import migrate
@@ -63,11 +64,19 @@ def open_server(settings: Settings, host: str, port: int) -> Iterator[Server]:
         if "base_url" not in settings.model_fields_set:
             settings = settings.model_copy(update={"base_url": address})
         installation = Installation.open(settings)
-        with closing(installation.database) as database:
-            migrate(database)
-            with database.write() as connection:
-                first_start = set_up(connection, with_token=not settings.admin_token, now=installation.clock())
-            yield Server(installation, listener, address, first_start)
+        with closing(installation.database):
+            yield Server(installation, listener, address, _prepare(installation))
+
+
+def _prepare(installation: Installation) -> FirstStart | None:
+    settings = installation.settings
+    try:
+        migrate(installation.database)
+        with installation.database.write() as connection:
+            return set_up(connection, with_token=not settings.admin_token, now=installation.clock())
+    except (DatabaseError, Unavailable) as error:
+        reason = error.orig if isinstance(error, DatabaseError) else error
+        raise Invalid(f"cannot use the data folder {settings.data}: {reason}") from None
 
 
 def describe_first_start(server: Server, first_start: FirstStart) -> str:
@@ -87,12 +96,17 @@ def describe_first_start(server: Server, first_start: FirstStart) -> str:
 def _listen(host: str, port: int) -> socket.socket:
     try:
         family, _, _, _, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
-        return socket.create_server(address, family=family, backlog=2_048)
+        listener = socket.create_server(address, family=family, backlog=2_048)
+    except UnicodeError:
+        raise Invalid(f"cannot listen on {host}: it is not a host name") from None
     except socket.gaierror as error:
         raise Invalid(f"cannot listen on {host}: {error.strerror}") from None
     except OSError as error:
         reason = os.strerror(error.errno or 0).lower()
         raise Invalid(f"cannot listen on {host}, port {port}: {reason}; choose another with --port or --host") from None
+    # Connections inherit it. Without it a reply's body waits for the client to acknowledge its headers.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
 
 
 def _address(host: str, port: int) -> str:

@@ -31,15 +31,23 @@ def supervised_worker(settings: Settings) -> Iterator[None]:
 
 
 def _keep_running(environment: dict[str, str], stop: threading.Event) -> None:
-    command = [sys.executable, "-P", "-m", "tracebell.cli.worker"]
     while not stop.is_set():
-        with subprocess.Popen(command, stdin=subprocess.PIPE, env=environment) as worker:
-            while worker.poll() is None and not stop.wait(CHECK_SECONDS):
-                pass
-            try:
-                worker.communicate(timeout=STOP_SECONDS)  # closes its standard input
-            except subprocess.TimeoutExpired:
-                worker.kill()
+        try:
+            outcome = f"ended with status {_run_worker(environment, stop)}"
+        except OSError as error:  # such as no memory or no free file descriptor, which may pass
+            outcome = f"could not start ({error})"
         if not stop.wait(CHECK_SECONDS):
-            log.error("the worker ended with status %d, and is being started again", worker.returncode)
+            log.error("the worker %s, and is being started again", outcome)
             metrics.worker_restarts.inc()
+
+
+def _run_worker(environment: dict[str, str], stop: threading.Event) -> int:
+    command = [sys.executable, "-P", "-m", "tracebell.cli.worker"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, env=environment) as worker:
+        while worker.poll() is None and not stop.wait(CHECK_SECONDS):
+            pass
+        try:
+            worker.communicate(timeout=STOP_SECONDS)  # closes its standard input
+        except subprocess.TimeoutExpired:
+            worker.kill()
+    return worker.returncode

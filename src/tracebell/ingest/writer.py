@@ -1,6 +1,5 @@
 """The one thread that decodes and stores requests. Those that wait together share a commit."""
 
-import logging
 import threading
 from collections import Counter, deque
 from collections.abc import Callable
@@ -14,7 +13,8 @@ from tracebell import metrics
 from tracebell.accounts import projects
 from tracebell.capture.reader import read_request
 from tracebell.clock import DAY, Clock
-from tracebell.errors import NotFound, TracebellError, Unauthenticated, Unavailable
+from tracebell.errors import Unavailable
+from tracebell.ingest.replies import for_the_sender
 from tracebell.ingest.storing import Parcel, store
 from tracebell.model.project import Project
 from tracebell.storage.database import Database
@@ -25,8 +25,6 @@ MAX_QUEUED_BYTES_PER_PROJECT = 32 * 2**20
 LEAST_REQUEST_BYTES = 16 * 2**10  # what a waiting request costs, however small its body
 COMMIT_SPANS = 5_000
 COMMIT_BYTES = 16 * 2**20
-
-log = logging.getLogger(__name__)
 
 
 @dataclass
@@ -112,7 +110,7 @@ class Writer:
                 capture = read_request(job.parse(), now, oldest=now - job.project.retention_days * DAY)
                 parcel = Parcel.of(job.project.id, capture)
             except Exception as error:
-                job.reply.set_exception(_for_the_sender(error))
+                job.reply.set_exception(for_the_sender(error))
             else:
                 decoded.append((job, parcel))
                 span_count += parcel.span_count
@@ -126,28 +124,17 @@ class Writer:
             with self._database.write() as connection:
                 for project_id in {parcel.project_id for _, parcel in decoded}:
                     projects.get(connection, project_id)
-                for _, parcel in decoded:
-                    store(connection, self._spans, parcel, self._clock())
+                stored = [(job, store(connection, self._spans, parcel, self._clock())) for job, parcel in decoded]
         except Exception as error:
             if len(decoded) > 1 and not isinstance(error, Unavailable):
                 for alone in decoded:  # so that one request's fault costs the others nothing
                     self._commit([alone])
             else:
                 for job, _ in decoded:
-                    job.reply.set_exception(_for_the_sender(error))
+                    job.reply.set_exception(for_the_sender(error))
             return
-        for job, parcel in decoded:
+        for job, parcel in stored:
             metrics.spans_stored.inc(parcel.span_count)
             for reason, count in parcel.rejected.items():
                 metrics.spans_rejected.labels(reason).inc(count)
             job.reply.set_result(parcel.rejected)
-
-
-def _for_the_sender(error: Exception) -> TracebellError:
-    if isinstance(error, NotFound):
-        return Unauthenticated("the key's project has been deleted")
-    if isinstance(error, TracebellError):
-        return error
-    # An exporter drops a batch that gets a 500, but tries again after a 503.
-    log.error("a request could not be stored", exc_info=error)
-    return Unavailable("the spans could not be stored; the server's log says why")

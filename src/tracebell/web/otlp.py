@@ -15,8 +15,8 @@ from starlette.requests import ClientDisconnect
 
 from tracebell import metrics
 from tracebell.capture import otlp
-from tracebell.errors import Invalid, TracebellError, Unreadable
-from tracebell.ingest.replies import export_response
+from tracebell.errors import Invalid, Unreadable
+from tracebell.ingest.replies import export_response, for_the_sender
 from tracebell.ingest.writer import Writer
 from tracebell.service.auth import project_for_ingest
 from tracebell.web.bodies import read_body
@@ -49,7 +49,8 @@ async def export_traces(request: Request) -> Response:
     reply: Message
     try:
         reply, status, headers = export_response(await _store(request, media_type)), 200, None
-    except TracebellError as error:
+    except Exception as failure:
+        error = for_the_sender(failure)
         reply, headers = Status(message=str(error)), headers_of(error)
         status = 415 if isinstance(error, Invalid) else status_of(error)
     metrics.ingest_requests.labels(status).inc()

@@ -1,0 +1,95 @@
+import itertools
+
+import pytest
+
+from support import otlp
+from support.pipeline import Pipeline
+from tracebell.accounts import projects
+from tracebell.capture.reader import TRACE_FULL
+from tracebell.errors import Unauthenticated, Unavailable
+from tracebell.ingest import storing
+from tracebell.ingest.writer import MAX_QUEUED_BYTES_PER_PROJECT, Writer
+
+
+@pytest.fixture
+def writer(installation):
+    """Not yet running, so requests wait together until `drain`."""
+    return Writer(installation.database, installation.spans, installation.clock)
+
+
+@pytest.fixture
+def spans(clock):
+    return otlp.run(clock(), *[otlp.llm()] * 6)
+
+
+def submit(writer, pipeline, spans, size=1):
+    return writer.submit(pipeline.project, lambda: otlp.request(spans), size)
+
+
+def drain(writer):
+    with writer:
+        pass
+
+
+def stored_ids(pipeline, trace_id):
+    with pipeline.database.read() as connection:
+        found = pipeline.spans.read_facts(connection, pipeline.project.id, [trace_id])
+    return {span.span_id for span in found.get(trace_id, [])}
+
+
+def test_stopping_stores_what_was_taken_and_takes_no_more(writer, pipeline, spans):
+    replies = [submit(writer, pipeline, [span]) for span in spans]
+    drain(writer)
+    assert [reply.result(0) for reply in replies] == [{}] * 7
+    assert len(stored_ids(pipeline, spans[0].trace_id)) == 7
+    with pytest.raises(Unavailable, match="stopping"):
+        submit(writer, pipeline, spans)
+
+
+def test_a_deleted_project_does_not_fail_a_shared_commit(writer, installation, pipeline, spans):
+    gone = Pipeline(installation, "gone")
+    lost, kept = submit(writer, gone, spans), submit(writer, pipeline, spans)
+    with installation.database.write() as connection:
+        projects.delete(connection, gone.project.id)
+    drain(writer)
+    assert isinstance(lost.exception(0), Unauthenticated)
+    assert kept.result(0) == {}
+    assert [len(stored_ids(each, spans[0].trace_id)) for each in (gone, pipeline)] == [0, 7]
+
+
+def test_one_projects_flood_leaves_room_for_another(writer, installation, pipeline, spans):
+    submit(writer, pipeline, spans, MAX_QUEUED_BYTES_PER_PROJECT)
+    with pytest.raises(Unavailable, match="faster than they can be stored"):
+        submit(writer, pipeline, spans)
+    quiet = submit(writer, Pipeline(installation, "quiet"), spans)
+    drain(writer)
+    assert quiet.result(0) == {}
+
+
+def test_the_span_limit_holds_across_requests_and_repeats_do_not_count(writer, pipeline, spans, monkeypatch):
+    monkeypatch.setattr(storing, "MAX_SPANS_PER_TRACE", 5)
+    neighbour = otlp.run(pipeline.clock(), otlp.llm())
+    batches = [spans[:3], spans[:4], spans[3:] + neighbour, spans[:5]]
+    replies = [submit(writer, pipeline, batch) for batch in batches]
+    drain(writer)
+    assert [reply.result(0) for reply in replies] == [{}, {}, {TRACE_FULL: 2}, {}]
+    assert stored_ids(pipeline, spans[0].trace_id) == {span.span_id for span in spans[:5]}
+    assert len(stored_ids(pipeline, neighbour[0].trace_id)) == 2
+
+
+def test_a_rolled_back_commit_takes_no_span_from_a_request(writer, pipeline, spans, monkeypatch):
+    """Near the limit, repeats are dropped; but here the first copies never reach the disk."""
+    monkeypatch.setattr(storing, "MAX_SPANS_PER_TRACE", 5)
+    append, calls = pipeline.spans.append, itertools.count(1)
+
+    def append_or_fail(connection, blocks):
+        if next(calls) in (2, 3):  # the shared commit, then the first request alone
+            raise RuntimeError("a fault in storage")
+        append(connection, blocks)
+
+    monkeypatch.setattr(pipeline.spans, "append", append_or_fail)
+    first, second = submit(writer, pipeline, spans[:3]), submit(writer, pipeline, spans[:4])
+    drain(writer)
+    assert isinstance(first.exception(0), Unavailable)
+    assert second.result(0) == {}
+    assert len(stored_ids(pipeline, spans[0].trace_id)) == 4

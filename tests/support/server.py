@@ -1,0 +1,136 @@
+"""The real server, as a process on a free loopback port."""
+
+import json
+import os
+import re
+import signal
+import subprocess
+import sys
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import httpx2
+
+from support import otlp
+
+ADMIN_TOKEN = "test-admin-token"
+TRACEBELL = [sys.executable, "-m", "tracebell"]
+
+
+def wait_until(condition, timeout=30):
+    """Polls until the condition gives something true, and returns that."""
+    deadline = time.monotonic() + timeout
+    while not (result := condition()):
+        assert time.monotonic() < deadline, f"still not so after {timeout} s"
+        time.sleep(0.02)
+    return result
+
+
+def environment(**settings):
+    """This process's variables, with only these settings. `None` leaves one unset."""
+    variables = {name: value for name, value in os.environ.items() if not name.startswith(("TRACEBELL_", "OTEL_"))}
+    for name, value in settings.items():
+        if value is not None:
+            variables[f"TRACEBELL_{name.upper()}"] = json.dumps(value) if isinstance(value, list | dict) else str(value)
+    return variables
+
+
+def is_running(pid):
+    return _parent_of(pid) is not None
+
+
+def _parent_of(pid):
+    """`None` once the process has ended, reaped or not."""
+    with suppress(OSError):
+        state, parent = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[:2]
+        return None if state == "Z" else int(parent)
+    return None
+
+
+class Server:
+    """Runs inside a `with` block. Other keywords are settings, as in `retry_delays=[0, 0, 0, 0]`.
+
+    With `receiver`, alerts may go to that `Receiver`. `env` adds variables that are not settings.
+    """
+
+    def __init__(self, folder, *, command="serve", receiver=None, env=None, **settings):
+        self.data = folder / "server-data"
+        self._log = folder / "server.log"
+        self._command = command
+        defaults, variables = {"data": self.data, "admin_token": ADMIN_TOKEN}, {}
+        if receiver:
+            defaults["alert_allow_networks"] = ["127.0.0.1/32"]
+            variables["SSL_CERT_FILE"] = str(receiver.ca_file)
+        self._environment = environment(**defaults | settings) | variables | (env or {})
+        token = self._environment.get("TRACEBELL_ADMIN_TOKEN")
+        headers = {"Authorization": f"Bearer {token}"} if token else {}
+        self.api = httpx2.Client(headers=headers, timeout=30, trust_env=False)
+        self.http = httpx2.Client(timeout=30, trust_env=False)  # from the root, with no token
+        self.port = 0
+
+    def __enter__(self):
+        self.start()
+        return self
+
+    def __exit__(self, *_):
+        self.api.close()
+        self.http.close()
+        self.kill()
+        print(self.output)  # pytest shows it when a test fails
+
+    @property
+    def output(self):
+        """Standard output and error of both processes, since the latest start."""
+        return self._log.read_text()
+
+    def start(self):
+        with self._log.open("w") as log:
+            command = [*TRACEBELL, self._command, "--port", str(self.port)]
+            self.process = subprocess.Popen(command, stdout=log, stderr=log, env=self._environment)
+        try:
+            self.url, self.port = wait_until(self._announced_address, timeout=90)
+            self.api.base_url, self.http.base_url = f"{self.url}/api/v1", self.url
+            self.http.get("/healthz").raise_for_status()
+        except BaseException:
+            self.kill()
+            raise
+
+    def stop(self):
+        """SIGTERM. Returns the exit status."""
+        self.process.send_signal(signal.SIGTERM)
+        return self.process.wait(45)
+
+    def kill(self):
+        """SIGKILL, to the web process alone."""
+        self.process.kill()
+        self.process.wait()
+
+    def restart(self):
+        """On the same data and port, whether or not it still runs."""
+        self.stop()
+        self.start()
+
+    def worker_pid(self):
+        """`None` while there is no worker."""
+        pids = (int(entry.name) for entry in Path("/proc").glob("[0-9]*"))
+        return next((pid for pid in pids if _parent_of(pid) == self.process.pid), None)
+
+    def new_project(self, name="shop"):
+        return self.api.post("/projects", json={"name": name}).raise_for_status().json()
+
+    def new_webhook(self, project, url):
+        channel = {"kind": "webhook", "url": url, "signed": True}
+        return self.api.post(f"/projects/{project['id']}/channels", json=channel).raise_for_status().json()
+
+    def send(self, key, spans, **options):
+        headers = {"Authorization": f"Bearer {key}", "Content-Type": "application/x-protobuf"}
+        return self.http.post("/v1/traces", content=otlp.body(spans, **options), headers=headers)
+
+    def items(self, path):
+        return self.api.get(path).raise_for_status().json()["items"]
+
+    def _announced_address(self):
+        assert self.process.poll() is None, f"the server ended:\n{self.output}"
+        found = re.search(r"is (?:listening|ready) on (http://127\.0\.0\.1:(\d+))\D", self.output)
+        return found and (found[1], int(found[2]))

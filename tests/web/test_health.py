@@ -1,0 +1,48 @@
+import pytest
+from fastapi.testclient import TestClient
+from prometheus_client.parser import text_string_to_metric_families
+
+from support import otlp
+from tracebell.clock import SECOND
+from tracebell.storage.database import DATABASE_FILE
+from tracebell.web.app import create_app
+
+
+@pytest.fixture
+def client(installation):
+    with TestClient(create_app(installation)) as client:
+        yield client
+
+
+def figures(client):
+    families = text_string_to_metric_families(client.get("/metrics").raise_for_status().text)
+    return {":".join([s.name, *s.labels.values()]): s.value for family in families for s in family.samples}
+
+
+def test_health_needs_no_token(client):
+    assert client.get("/healthz").json() == {"status": "ok"}
+
+
+def test_metrics_follow_a_trace_from_the_backlog_to_the_outbox(client, pipeline, clock):
+    pipeline.send(otlp.run(clock(), otlp.llm(finish="length")))
+    clock.advance(7 * SECOND)
+    before = figures(client)
+    pipeline.work()
+    after = figures(client)
+    names = ["tracebell_unswept_traces", "tracebell_sweep_lag_seconds", "tracebell_outbox_deliveries:pending"]
+    assert [(before[name], after[name]) for name in names] == [(1, 0), (7, 0), (0, 1)]
+    assert after["tracebell_detector_errors_total:truncation"] == 0
+
+
+def test_requests_are_counted_by_status(client):
+    refused = "tracebell_ingest_requests_total:401"
+    before = figures(client).get(refused, 0)
+    client.post("/v1/traces")
+    assert figures(client)[refused] == before + 1
+
+
+def test_metrics_answer_while_the_database_is_down(client, data_folder):
+    (data_folder / DATABASE_FILE).unlink()
+    shown = figures(client)
+    assert "tracebell_spans_stored_total" in shown
+    assert "tracebell_unswept_traces" not in shown

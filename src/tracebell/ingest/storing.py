@@ -13,7 +13,7 @@ from tracebell.storage.blocks import PackedBlock, pack
 from tracebell.storage.span_store import SpanStore
 
 
-@dataclass(frozen=True)
+@dataclass
 class Parcel:
     """One request, compressed before the write lock is taken."""
 
@@ -30,9 +30,8 @@ class Parcel:
         return sum(packed.span_count for _, packed in self.blocks)
 
 
-def store(connection: Connection, spans: SpanStore, parcel: Parcel, now: int) -> Parcel:
-    """Returns the parcel as stored. The one given stays whole, to be stored again after a rollback."""
-    parcel = _within_trace_limit(connection, spans, parcel)
+def store(connection: Connection, spans: SpanStore, parcel: Parcel, now: int) -> None:
+    _keep_traces_within_limit(connection, spans, parcel)
     arrivals: dict[bytes, due.Arrival] = {}
     for block, packed in parcel.blocks:
         start, count = min([span.start for span in block.spans]), packed.span_count
@@ -41,21 +40,20 @@ def store(connection: Connection, spans: SpanStore, parcel: Parcel, now: int) ->
         arrivals[packed.trace_id] = due.Arrival(packed.trace_id, start, count)
     spans.append(connection, [packed for _, packed in parcel.blocks])
     due.mark(connection, parcel.project_id, list(arrivals.values()), now)
-    return parcel
 
 
-def _within_trace_limit(connection: Connection, spans: SpanStore, parcel: Parcel) -> Parcel:
+def _keep_traces_within_limit(connection: Connection, spans: SpanStore, parcel: Parcel) -> None:
     counts = Counter(spans.stored_counts(connection, parcel.project_id, list({b.trace_id for b, _ in parcel.blocks})))
     for block, _ in parcel.blocks:
         counts[block.trace_id] += len(block.spans)
     crowded = [trace_id for trace_id, count in counts.items() if count > MAX_SPANS_PER_TRACE]
     if not crowded:
-        return parcel
+        return
 
     # Those counts include repeats, so near the limit only the span ids can tell.
     stored = spans.read_facts(connection, parcel.project_id, crowded)
     known = {trace_id: {span.span_id for span in stored.get(trace_id, [])} for trace_id in crowded}
-    kept, rejected = [], parcel.rejected.copy()
+    kept = []
     for block, packed in parcel.blocks:
         if (span_ids := known.get(block.trace_id)) is None:
             kept.append((block, packed))
@@ -63,8 +61,8 @@ def _within_trace_limit(connection: Connection, spans: SpanStore, parcel: Parcel
         new = list({span.span_id: span for span in block.spans if span.span_id not in span_ids}.values())
         fitting = new[: MAX_SPANS_PER_TRACE - len(span_ids)]
         span_ids.update(span.span_id for span in fitting)
-        rejected += Counter({TRACE_FULL: len(new) - len(fitting)})
+        parcel.rejected += Counter({TRACE_FULL: len(new) - len(fitting)})
         if fitting:
             block = Block(block.trace_id, fitting, block.content)
             kept.append((block, pack(parcel.project_id, block)))
-    return Parcel(parcel.project_id, kept, rejected)
+    parcel.blocks = kept

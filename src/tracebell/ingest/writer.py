@@ -4,7 +4,7 @@ import threading
 from collections import Counter, deque
 from collections.abc import Callable
 from concurrent.futures import Future
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
@@ -120,11 +120,14 @@ class Writer:
     def _commit(self, decoded: list[tuple[_Job, Parcel]]) -> None:
         if not decoded:
             return
+        # Storing trims a parcel, and after a rollback it is needed whole.
+        stored = [(job, replace(parcel, rejected=parcel.rejected.copy())) for job, parcel in decoded]
         try:
             with self._database.write() as connection:
                 for project_id in {parcel.project_id for _, parcel in decoded}:
                     projects.get(connection, project_id)
-                stored = [(job, store(connection, self._spans, parcel, self._clock())) for job, parcel in decoded]
+                for _, parcel in stored:
+                    store(connection, self._spans, parcel, self._clock())
         except Exception as error:
             if len(decoded) > 1 and not isinstance(error, Unavailable):
                 for alone in decoded:  # so that one request's fault costs the others nothing

@@ -1,14 +1,17 @@
 """One project of an installation, driven through the real ingest and sweep code with no server."""
 
+from sqlalchemy import select
+
 from support import otlp
 from tracebell.accounts import projects, workspaces
 from tracebell.alerts import channel_store, outbox
 from tracebell.capture.reader import read_request
+from tracebell.incidents import lifecycle
 from tracebell.incidents import store as incident_store
 from tracebell.incidents.sweep import Sweeper
 from tracebell.ingest.storing import Parcel, store
 from tracebell.model.firing import Severity
-from tracebell.storage import sweep_states
+from tracebell.storage import due, schema, sweep_states
 
 
 class Pipeline:
@@ -58,6 +61,41 @@ class Pipeline:
     def occurrences(self, incident):
         with self.database.read() as connection:
             return incident_store.occurrences(connection, incident.id, None, None)[::-1]
+
+    def history(self, incident):
+        with self.database.read() as connection:
+            return incident_store.history(connection, incident.id)
+
+    def resolve(self, incident):
+        return self._triage(lifecycle.resolve, incident)
+
+    def mute(self, incident, until=None):
+        return self._triage(lifecycle.mute, incident, until)
+
+    def unmute(self, incident):
+        return self._triage(lifecycle.unmute, incident)
+
+    def _triage(self, change, incident, *arguments):
+        with self.database.write() as connection:
+            return change(connection, self.project, incident.id, "operator", self.clock(), *arguments)
+
+    def unswept(self):
+        with self.database.read() as connection:
+            return due.unswept(connection, self.project.id)
+
+    def alerts(self, channel=None):
+        """In order, less the cancelled ones: an opening's reason, or `resolved`."""
+        columns = schema.deliveries.c
+        query = select(columns.alert).where(columns.channel_id == (channel or self.channel).id)
+        with self.database.read() as connection:
+            found = connection.scalars(query.where(columns.status != "cancelled").order_by(columns.position))
+            return [alert.get("reason") or alert["event"].removeprefix("alert.") for alert in found]
+
+    def mark_sent(self):
+        """As if the dispatcher had delivered this project's first channel's queue."""
+        queued = schema.deliveries.update().filter_by(channel_id=self.channel.id, status="pending")
+        with self.database.write() as connection:
+            connection.execute(queued.values(status="sent"))
 
     def deliveries(self):
         with self.database.read() as connection:

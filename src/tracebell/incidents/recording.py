@@ -48,7 +48,8 @@ class Recorder:
     project: Project
     now: int
 
-    def record_trace(self, firing: Firing, trace: Trace) -> None:
+    def record_trace(self, firing: Firing, trace: Trace, *, overtaken: bool = False) -> None:
+        """`overtaken` means that another worker has since read the trace, so what it recorded stands."""
         at = min(max((offender.end for offender in firing.offenders), default=trace.start), self.now)
         failure_class, incident = self._incident_for(firing)
         resolved_at = (incident and incident.resolved_at) or 0
@@ -57,6 +58,8 @@ class Recorder:
             for offender in firing.offenders
         )
         sighting = Sighting(firing, trace.trace_id, at, trace.trace_id, trace.release)
+        if overtaken and self._known_offence(incident, sighting)[0]:
+            return
         self._record(sighting, failure_class, incident, regresses)
 
     def record_window(self, firing: Firing, *, not_before: int, restarts_within: int) -> None:
@@ -116,7 +119,7 @@ class Recorder:
                 "fired_at": self.now,
                 "newest_offence": max(incident.newest_offence, sighting.newest_offence),
             }
-        is_latest = sighting.at >= incident.last_seen if is_news else sighting.trace_id == incident.trace_id
+        is_latest = sighting.trace_id == incident.trace_id or (is_news and sighting.at >= incident.last_seen)
         if is_latest or reason:
             changes |= sighting.findings
         incident = lifecycle.update(self.connection, incident, **changes)

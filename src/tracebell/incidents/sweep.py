@@ -5,6 +5,8 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import Any
 
+from sqlalchemy.exc import OperationalError
+
 from tracebell.accounts import projects
 from tracebell.capture.assembly import assemble
 from tracebell.capture.pricing import Prices
@@ -25,7 +27,7 @@ from tracebell.storage.sweep_states import DetectorError
 BASELINE_LIFETIME = MINUTE
 REST_PER_SPAN = 200 * MICROSECOND  # so that a huge trace that keeps growing takes about a tenth of the worker
 SWEEP_ITSELF = "sweep"
-"""Stands in a detector's place for an error that kept a trace from all of them."""
+"""Stands in a detector's place for an error that is no detector's."""
 
 log = logging.getLogger(__name__)
 
@@ -98,7 +100,7 @@ class Sweeper:
         with self._database.write() as connection:
             recorder = Recorder(connection, projects.get(connection, project_id), now)
             for firing, not_before, detector in found:
-                recorder.record_window(firing, not_before=not_before, restarts_within=detector.restarts_within)
+                _guarded(detector.name, partial(_record_or_undo, recorder, firing, not_before, detector), errors)
             sweep_states.note_errors(connection, project_id, errors, now)
             sweep_states.note_windows_swept(connection, project_id, now)
             sweep_states.answer(connection, project_id, ticket)
@@ -117,16 +119,17 @@ class Sweeper:
         """Halve a batch that raises, until the trace at fault stands alone. Its next span brings it back."""
         try:
             self._sweep(project_id, claims, claimed_at)
-        except (Unavailable, NotFound):
+        except Unavailable:
             raise
         except Exception as error:
             if half := len(claims) // 2:
                 self._sweep_or_set_aside(project_id, claims[:half], claimed_at)
                 self._sweep_or_set_aside(project_id, claims[half:], claimed_at)
                 return
-            log.exception("trace %s could not be swept, and was set aside", claims[0].trace_id)
             failure = DetectorError(SWEEP_ITSELF, f"trace {claims[0].trace_id} was set aside: {_describe(error)}")
             with self._database.write() as connection:
+                projects.get(connection, project_id)  # its deletion may be what went wrong
+                log.exception("trace %s could not be swept, and was set aside", claims[0].trace_id)
                 sweep_states.note_errors(connection, project_id, [failure], self._clock())
                 due.release(connection, project_id, [_outcome(claims[0], None, claimed_at)], claimed_at)
 
@@ -148,11 +151,17 @@ class Sweeper:
         with self._database.write() as connection:
             now = self._clock()
             recorder = Recorder(connection, projects.get(connection, project_id), now)
+            lost = due.lost(connection, project_id, {trace.trace_id for _, trace in found}, claimed_at)
             for firing, trace in found:
-                recorder.record_trace(firing, trace)
+                recorder.record_trace(firing, trace, overtaken=trace.trace_id in lost)
             sweep_states.note_errors(connection, project_id, errors, now)
             swept = [_outcome(claim, traces.get(claim.trace_id), now) for claim in claims]
             due.release(connection, project_id, swept, claimed_at)
+
+
+def _record_or_undo(recorder: Recorder, firing: Firing, not_before: int, detector: WindowDetector) -> None:
+    with recorder.connection.begin_nested():
+        recorder.record_window(firing, not_before=not_before, restarts_within=detector.restarts_within)
 
 
 def _outcome(claim: due.Claim, trace: Trace | None, now: int) -> due.Swept:
@@ -161,10 +170,10 @@ def _outcome(claim: due.Claim, trace: Trace | None, now: int) -> due.Swept:
     return due.Swept(claim, claim.quiet or trace.root is not None, now + len(trace.spans) * REST_PER_SPAN)
 
 
-def _guarded(detector: str, detect: Callable[[], Iterable[Firing]], errors: list[DetectorError]) -> list[Firing]:
+def _guarded(detector: str, work: Callable[[], Iterable[Firing] | None], errors: list[DetectorError]) -> list[Firing]:
     try:
-        return list(detect())
-    except Unavailable:
+        return list(work() or ())
+    except (Unavailable, OperationalError):
         raise
     except Exception as error:
         if not any(known.detector == detector for known in errors):

@@ -91,6 +91,16 @@ def claim(connection: Connection, project_id: int, now: int, requested_at: int =
     return [Claim(trace_id.hex(), arrivals, last + FINISHES_AFTER <= now) for trace_id, arrivals, last in rows]
 
 
+def lost(connection: Connection, project_id: int, trace_ids: set[str], claimed_at: int) -> set[str]:
+    """Those of the claimed traces that another worker took over when the lease ran out."""
+    held = select(_marks.trace_id).where(
+        _marks.project_id == project_id,
+        _marks.trace_id.in_([bytes.fromhex(trace_id) for trace_id in trace_ids]),
+        _marks.leased_until == claimed_at + LEASE,
+    )
+    return trace_ids - {trace_id.hex() for trace_id in connection.scalars(held)}
+
+
 def release(connection: Connection, project_id: int, swept: Sequence[Swept], claimed_at: int) -> None:
     this = (_marks.project_id == project_id) & (_marks.trace_id == bindparam("id"))
     unchanged = _marks.arrivals == bindparam("seen")

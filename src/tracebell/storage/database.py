@@ -67,7 +67,9 @@ class Database:
             with self.engine.begin() as connection:
                 connection.exec_driver_sql(begin)
                 yield connection
-        except exc.OperationalError as error:
+        except exc.DatabaseError as error:
+            if type(error) not in (exc.OperationalError, exc.DatabaseError):
+                raise  # a fault in the statement, which would only fail again
             raise Unavailable(f"the database failed: {error.orig}") from error
 
 

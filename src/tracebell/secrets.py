@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+import hmac
 import os
 import secrets
 import string
@@ -32,12 +33,17 @@ class Vault:
 
     def __init__(self, secret_key: str) -> None:
         self._fernet = Fernet(base64.urlsafe_b64encode(hashlib.sha256(secret_key.encode()).digest()))
+        self._secret_key = secret_key.encode()
 
     @classmethod
     def open(cls, settings: Settings) -> "Vault":
         if settings.secret_key:
             return cls(settings.secret_key.get_secret_value())
         return cls(_stored_key(settings.data / KEY_FILE))
+
+    def digest_key(self, project_id: int) -> bytes:
+        """Keys a project's digests, so that the database alone cannot confirm a guess at a tool's arguments."""
+        return hmac.digest(self._secret_key, f"digests of project {project_id}".encode(), "sha256")
 
     def seal(self, secret: str) -> str:
         return self._fernet.encrypt(secret.encode()).decode()

@@ -19,7 +19,7 @@ from tracebell.capture.otlp_protobuf import MEMBERS, ORIGIN, RESOURCE_SPANS, enc
 from tracebell.clock import END_OF_TIME
 from tracebell.errors import TooLarge
 from tracebell.model.block import MAX_SPANS_PER_BLOCK, Block
-from tracebell.model.span import MAX_SPANS_PER_TRACE, Span
+from tracebell.model.span import MAX_SPANS_PER_TRACE, Labels, Span
 
 UNDECODABLE = f"empty or undecodable (a wrong type, invalid UTF-8, or nesting over {MAX_NESTING} levels)"
 BAD_TRACE_ID = "trace id is not 16 bytes (32 hex digits), or is all zero"
@@ -127,7 +127,7 @@ def _read_span(source: OtlpSpan, release: str | None, received: int, oldest: int
         failed=source.status.code == _ERROR,
         llm=llm,
         tool=tool,
-        release=release or attributes.name("service.version"),
+        labels=Labels(release=release or attributes.name("service.version")),
     )
 
 

@@ -25,6 +25,7 @@ class Window:
     now: int
     not_before: int = 0
     """The resolve of the incident that is being judged: older calls cannot reopen it."""
+    daily_budget: int | None = None
 
     def last(self, length: int) -> tuple[int, int]:
         """The range of the window that ends now, with both its ends included."""

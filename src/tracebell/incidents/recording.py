@@ -57,7 +57,7 @@ class Recorder:
             offender.received > resolved_at and offender.end >= resolved_at - RESOLVE_GRACE
             for offender in firing.offenders
         )
-        sighting = Sighting(firing, trace.trace_id, at, trace.trace_id, trace.release)
+        sighting = Sighting(firing, trace.trace_id, at, trace.trace_id, trace.labels.release)
         if overtaken and self._known_offence(incident, sighting)[0]:
             return
         self._record(sighting, failure_class, incident, regresses)

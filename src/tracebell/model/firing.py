@@ -36,4 +36,5 @@ class Firing(Struct, frozen=True, kw_only=True):
     offenders: list[Offender]
     """Of a trace, every offending call. Of a window, a sample that includes the one that arrived last."""
     period: int | None = None
-    """The start of the day, for a finding that is recorded once a day."""
+    """The start of the day or the quiet spell, for a finding that is recorded once in each."""
+    alerts_each_period: bool = False

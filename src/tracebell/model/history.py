@@ -41,6 +41,11 @@ class History(Protocol):
     def usage(self, since: int, until: int) -> list[Usage]:
         """One item for each model and tool that was called. Cheap for any range."""
 
+    def trace_count(self, since: int, until: int) -> int:
+        """Cheap for any range."""
+
+    def latest_trace_start(self, until: int) -> int | None: ...
+
     def distribution(self, metric: Metric, model: str | None, since: int, until: int) -> Distribution:
         """Cheap for whole hours; any part of an hour is read call by call."""
 

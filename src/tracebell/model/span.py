@@ -45,6 +45,12 @@ class LlmFacts(Stored, frozen=True):
     finish_reason: str | None = None
     response_id: str | None = None
     reported_cost: int | None = None
+    empty_reply: bool | None = None
+    """Whether the captured reply has no text, tool call or other output. Unknown if none was captured."""
+    error_kind: ErrorKind | None = None
+    """Set if the call failed."""
+    cancelled: bool | None = None
+    """True if its caller gave it up, which makes it neither failed nor empty."""
 
     @property
     def model(self) -> str | None:
@@ -53,6 +59,23 @@ class LlmFacts(Stored, frozen=True):
 
 class ToolFacts(Stored, frozen=True):
     name: str | None = None
+    arguments_digest: bytes | None = None
+    result_digest: bytes | None = None
+    call_id: str | None = None
+
+
+class Labels(Stored, frozen=True):
+    """Whose work a span is, and where it ran."""
+
+    session_id: str | None = None
+    user_id: str | None = None
+    agent: str | None = None
+    service: str | None = None
+    environment: str | None = None
+    release: str | None = None
+
+
+NO_LABELS = Labels()
 
 
 class Span(Stored, frozen=True):
@@ -69,7 +92,9 @@ class Span(Stored, frozen=True):
     """Set on every LLM and embedding span, and on no other."""
     tool: ToolFacts | None = None
     """Set on every tool span, and on no other."""
-    release: str | None = None
+    labels: Labels = NO_LABELS
+    scope: str | None = None
+    """The instrumentation that recorded it."""
     timing: Timing = "exact"
 
 

@@ -45,5 +45,5 @@ class TraceSummary(Struct, frozen=True, gc=False):
             prompt_tokens=known_sum([facts.prompt_tokens for facts in llm_facts]),
             completion_tokens=known_sum([facts.completion_tokens for facts in llm_facts]),
             cost=trace.cost,
-            release=trace.release,
+            release=trace.labels.release,
         )

@@ -1,10 +1,11 @@
 """An assembled trace: each span once, each provider call counted once and priced."""
 
 from collections.abc import Iterable
+from functools import reduce
 
 from msgspec import Struct
 
-from tracebell.model.span import Kind, LlmFacts, Span
+from tracebell.model.span import Kind, Labels, LlmFacts, Span, ToolFacts, fill_gaps
 
 UNKNOWN_MODEL = "unknown"
 
@@ -24,6 +25,7 @@ class Step(Struct, frozen=True, gc=False):
     """Whether the timing was measured, not inferred."""
     llm: LlmFacts | None = None
     cost: int | None = None
+    tool: ToolFacts | None = None
 
     @property
     def model(self) -> str | None:
@@ -41,14 +43,22 @@ class Trace(Struct, frozen=True, gc=False):
     """Of the LLM and embedding calls that have one."""
     root: Span | None
     """The earliest span that has no parent, once it has arrived."""
+    quiet: bool = False
+    """Whether no span has come for so long that none is expected."""
+
+    @property
+    def finished(self) -> bool:
+        return self.quiet or self.root is not None
 
     @property
     def start(self) -> int:
         return self.spans[0].start
 
     @property
-    def release(self) -> str | None:
-        return next((span.release for span in self.spans if span.release), None)
+    def labels(self) -> Labels:
+        """Each from the root, else from the earliest span that has it."""
+        spans = [self.root, *self.spans] if self.root else self.spans
+        return reduce(fill_gaps, dict.fromkeys([span.labels for span in spans]))
 
 
 def known_sum(values: Iterable[int | None]) -> int | None:

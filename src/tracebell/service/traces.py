@@ -109,7 +109,7 @@ class SpanView(View):
             duration_ms=(span.end - span.start) / MILLISECOND,
             failed=span.failed,
             counted=call is not None,
-            release=span.release,
+            release=span.labels.release,
             tool_name=(span.tool.name or span.name) if span.tool else None,
             provider=llm.provider,
             model=llm.model,

@@ -18,6 +18,8 @@ from sqlalchemy import (
     text,
 )
 
+from tracebell.model.project import ContentPolicy
+
 metadata = MetaData(
     naming_convention={
         "pk": "pk_%(table_name)s",
@@ -56,6 +58,29 @@ projects = _numbered(
     required("name", Text),
     required("retention_days", Integer),
     required("created_at", BigInteger),
+    required("content_policy", Text, default=ContentPolicy.REDACTED),
+    Column("daily_budget", BigInteger),
+    required("repriced_at", BigInteger, default=0),
+)
+
+own_prices = Table(
+    "own_prices",
+    metadata,
+    _owner("project_id", "projects", primary_key=True),
+    Column("model", Text, primary_key=True),
+    required("prompt", BigInteger),
+    required("completion", BigInteger),
+    Column("cache_read", BigInteger),
+    Column("cache_write", BigInteger),
+)
+
+losses = Table(
+    "losses",
+    metadata,
+    _owner("project_id", "projects", primary_key=True),
+    Column("reason", Text, primary_key=True),
+    required("spans", BigInteger),
+    required("last_at", BigInteger),
 )
 
 ingest_keys = _numbered(

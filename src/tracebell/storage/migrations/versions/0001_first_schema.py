@@ -132,6 +132,9 @@ def upgrade() -> None:
         sa.Column("name", sa.Text(), nullable=False),
         sa.Column("retention_days", sa.Integer(), nullable=False),
         sa.Column("created_at", sa.BigInteger(), nullable=False),
+        sa.Column("content_policy", sa.Text(), nullable=False),
+        sa.Column("daily_budget", sa.BigInteger(), nullable=True),
+        sa.Column("repriced_at", sa.BigInteger(), nullable=False),
         sa.ForeignKeyConstraint(
             ["workspace_id"], ["workspaces.id"], name="fk_projects_workspace_id", ondelete="CASCADE"
         ),
@@ -236,6 +239,26 @@ def upgrade() -> None:
         sqlite_autoincrement=True,
     )
     op.create_index("ix_ingest_keys_project_id", "ingest_keys", ["project_id"])
+    op.create_table(
+        "losses",
+        sa.Column("project_id", Serial, nullable=False),
+        sa.Column("reason", sa.Text(), nullable=False),
+        sa.Column("spans", sa.BigInteger(), nullable=False),
+        sa.Column("last_at", sa.BigInteger(), nullable=False),
+        sa.ForeignKeyConstraint(["project_id"], ["projects.id"], name="fk_losses_project_id", ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("project_id", "reason", name="pk_losses"),
+    )
+    op.create_table(
+        "own_prices",
+        sa.Column("project_id", Serial, nullable=False),
+        sa.Column("model", sa.Text(), nullable=False),
+        sa.Column("prompt", sa.BigInteger(), nullable=False),
+        sa.Column("completion", sa.BigInteger(), nullable=False),
+        sa.Column("cache_read", sa.BigInteger(), nullable=True),
+        sa.Column("cache_write", sa.BigInteger(), nullable=True),
+        sa.ForeignKeyConstraint(["project_id"], ["projects.id"], name="fk_own_prices_project_id", ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("project_id", "model", name="pk_own_prices"),
+    )
     op.create_table(
         "sweep_states",
         sa.Column("project_id", Serial, nullable=False),

@@ -10,6 +10,7 @@ from msgspec import Struct, structs
 
 MAX_NAME_LENGTH = 256
 MAX_SPANS_PER_TRACE = 100_000
+CUT_OFF_REASONS = frozenset({"length", "max_tokens", "max_output_tokens", "model_context_window_exceeded"})
 
 Timing = Literal["exact", "inferred"]
 ErrorKind = Literal["auth", "rate_limit", "bad_request", "server", "timeout", "other"]
@@ -51,10 +52,17 @@ class LlmFacts(Stored, frozen=True):
     """Set if the call failed."""
     cancelled: bool | None = None
     """True if its caller gave it up, which makes it neither failed nor empty."""
+    is_stream_log: bool | None = None
+    """True of the zero-length span in which Logfire reports how an earlier span's stream ended."""
 
     @property
     def model(self) -> str | None:
         return self.request_model or self.response_model
+
+    @property
+    def cut_off(self) -> bool:
+        """Whether the reply stopped at its token budget."""
+        return self.finish_reason is not None and self.finish_reason.lower() in CUT_OFF_REASONS
 
 
 class ToolFacts(Stored, frozen=True):

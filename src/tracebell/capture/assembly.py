@@ -12,7 +12,7 @@ from tracebell.model.trace import Step, Trace
 _IN_TIME = attrgetter("start", "end", "span_id")
 
 
-def assemble(trace_id: str, spans: list[Span], prices: Prices) -> Trace:
+def assemble(trace_id: str, spans: list[Span], prices: Prices, quiet: bool = False) -> Trace:
     """`spans` is not empty. Neither their order nor repeats among them change the result."""
     spans = sorted(_distinct(spans), key=_IN_TIME)
     steps: list[Step] = []
@@ -33,7 +33,7 @@ def assemble(trace_id: str, spans: list[Span], prices: Prices) -> Trace:
         )
         (embeddings if span.kind is Kind.EMBEDDING else steps).append(step)
     root = next((span for span in spans if span.parent_id is None), None)
-    return Trace(trace_id, spans, steps, embeddings, total, root)
+    return Trace(trace_id, spans, steps, embeddings, total, root, quiet)
 
 
 def _distinct(spans: list[Span]) -> list[Span]:

@@ -19,6 +19,7 @@ from tracebell.capture.otlp_protobuf import MEMBERS, ORIGIN, RESOURCE_SPANS, enc
 from tracebell.clock import END_OF_TIME
 from tracebell.errors import TooLarge
 from tracebell.model.block import MAX_SPANS_PER_BLOCK, Block
+from tracebell.model.project import ContentPolicy
 from tracebell.model.span import MAX_SPANS_PER_TRACE, Labels, Span
 
 UNDECODABLE = f"empty or undecodable (a wrong type, invalid UTF-8, or nesting over {MAX_NESTING} levels)"
@@ -57,7 +58,14 @@ class _Rejected(Exception):
     pass
 
 
-def read_request(request: ExportTraceServiceRequest, received: int, oldest: int = 0) -> Capture:
+def read_request(
+    request: ExportTraceServiceRequest,
+    received: int,
+    oldest: int = 0,
+    *,
+    policy: ContentPolicy = ContentPolicy.RAW,
+    digest_key: bytes = b"",
+) -> Capture:
     """Spans that ended before `oldest` are rejected."""
     traces: defaultdict[bytes, list[_Accepted]] = defaultdict(list)
     rejected: Counter[str] = Counter()
@@ -74,7 +82,7 @@ def read_request(request: ExportTraceServiceRequest, received: int, oldest: int 
                 try:
                     trace_id, encoded = source.trace_id, source.SerializeToString()
                     _check(source, trace_id, encoded)
-                    span = _read_span(source, release, received, oldest)
+                    span = _read_span(source, release, as_name(scope_spans.scope.name), received, oldest)
                 except _Rejected as reason:
                     rejected[str(reason)] += 1
                     continue
@@ -98,7 +106,7 @@ def _check(source: OtlpSpan, trace_id: bytes, encoded: bytes) -> None:
         raise _Rejected(TOO_DEEP)
 
 
-def _read_span(source: OtlpSpan, release: str | None, received: int, oldest: int) -> Span:
+def _read_span(source: OtlpSpan, release: str | None, scope: str | None, received: int, oldest: int) -> Span:
     span_id, parent_id = source.span_id, source.parent_span_id or _ZERO_SPAN_ID
     start = source.start_time_unix_nano
     end = max(start, source.end_time_unix_nano)
@@ -128,6 +136,7 @@ def _read_span(source: OtlpSpan, release: str | None, received: int, oldest: int
         llm=llm,
         tool=tool,
         labels=Labels(release=release or attributes.name("service.version")),
+        scope=scope,
     )
 
 

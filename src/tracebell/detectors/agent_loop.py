@@ -1,12 +1,13 @@
 """A cycle of steps that repeats while the prompt gains nothing."""
 
-from collections.abc import Iterable, Iterator
-from itertools import groupby, pairwise
+from collections.abc import Iterator
+from itertools import pairwise
 from operator import eq
 from typing import NamedTuple
 
 from tracebell.detectors.base import Baselines, TraceDetector
 from tracebell.detectors.evidence import offenders
+from tracebell.detectors.runs import true_runs
 from tracebell.model.firing import Firing, Severity
 from tracebell.model.trace import Trace
 
@@ -47,7 +48,7 @@ def detect(trace: Trace, _: Baselines) -> Iterator[Firing]:
 
 def _cycles(names: list[str], length: int) -> Iterator[tuple[str, range]]:
     """Each longest stretch of steps in which a cycle of `length` names repeats often enough, with its class."""
-    for first, stop in _true_runs(map(eq, names, names[length:]), (MIN_REPEATS - 1) * length):
+    for first, stop in true_runs(map(eq, names, names[length:]), (MIN_REPEATS - 1) * length):
         cycle = tuple(names[first : first + length])
         rotations = {cycle[turn:] + cycle[:turn] for turn in range(length)}
         if len(rotations) == length:  # Otherwise it is a shorter cycle, repeated.
@@ -59,19 +60,10 @@ def _stalls(tokens: list[int], stretch: range, length: int) -> Iterator[_Loop]:
     for offset in range(length):
         calls = stretch[offset::length]
         stalled = (tokens[earlier] >= tokens[later] > 0 for earlier, later in pairwise(calls))
-        for first, last in _true_runs(stalled, MIN_REPEATS - 1):
+        for first, last in true_runs(stalled, MIN_REPEATS - 1):
             # A repetition may begin at any step of the cycle, so the loop reaches out on both sides of its calls.
             steps = range(max(stretch.start, calls[first] - length + 1), min(stretch.stop, calls[last] + length))
             yield _Loop(len(steps) // length, tokens[calls[first]], steps)
-
-
-def _true_runs(flags: Iterable[bool], least: int) -> Iterator[tuple[int, int]]:
-    """The start and stop of each run of at least `least` true flags."""
-    stop = 0
-    for flag, run in groupby(flags):
-        first, stop = stop, stop + len(list(run))
-        if flag and stop - first >= least:
-            yield first, stop
 
 
 DETECTOR = TraceDetector(

@@ -8,7 +8,7 @@ from tracebell.model.firing import Firing
 from tracebell.model.history import History, Metric
 from tracebell.model.trace import Trace
 
-Unit = Literal["calls", "tokens", "dollars", "percent", "ms"]
+Unit = Literal["calls", "traces", "tokens", "dollars", "percent", "ms"]
 """Of a firing's `observed`, `threshold` and `baseline` numbers."""
 
 

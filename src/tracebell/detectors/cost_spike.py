@@ -1,4 +1,4 @@
-"""A trace, or a day, that cost far more than is usual."""
+"""A trace, or a day, that cost far more than is usual, or a day that went over budget."""
 
 from collections.abc import Iterator
 from statistics import median_high, median_low
@@ -13,7 +13,7 @@ from tracebell.model.trace import Trace
 
 NAME = "cost_spike"
 MEANING = (
-    "One run, or a whole day, cost several times what is usual for this project. "
+    "One run, or a whole day, cost several times what is usual, or a day went over its budget. "
     "Look at the dearest calls for a change of model, larger prompts or more calls."
 )
 FACTOR = 3
@@ -29,13 +29,14 @@ def detect_trace(trace: Trace, baselines: Baselines) -> Iterator[Firing]:
     baseline = baselines.trailing_p95(Metric.TRACE_COST, None, trace.start)
     if baseline is None or trace.cost < FACTOR * baseline:
         return
+    threshold = max(TRACE_FLOOR, FACTOR * baseline)
     times, ratio_number = ratio(trace.cost, baseline)
     yield Firing(
         detector=NAME,
         failure_class="cost_spike_trace",
         severity=Severity.HARD,
         evidence=f"trace ${dollars(trace.cost):,f} vs ${dollars(baseline):,f} p95{times}",
-        numbers=_amounts(trace.cost, max(TRACE_FLOOR, FACTOR * baseline), baseline) | ratio_number,
+        numbers=_amounts(observed=trace.cost, threshold=threshold, baseline=baseline) | ratio_number,
         offenders=offenders(trace, (call for call in (*trace.steps, *trace.embeddings) if call.cost)),
     )
 
@@ -61,10 +62,30 @@ def detect_daily(window: Window) -> Iterator[Firing]:
         failure_class="cost_spike_daily",
         severity=Severity.HARD,
         evidence=f"{day_name} ${dollars(cost):,f} vs ${dollars(median):,f} median{times}",
-        numbers=_amounts(cost, threshold, median) | ratio_number,
+        numbers=_amounts(observed=cost, threshold=threshold, baseline=median) | ratio_number,
         offenders=window.history.costly_calls(*_so_far(window, day)),
         period=day,
     )
+
+
+def detect_budget(window: Window) -> Iterator[Firing]:
+    if (budget := window.daily_budget) is None:
+        return
+    today = floor(window.now, DAY)
+    # Yesterday may have gone over after its last sweep, or through spans that came late.
+    for day, day_name in ((today, "today"), (today - DAY, "yesterday")):
+        if (cost := _cost_of(window, day)) > budget:
+            yield Firing(
+                detector=NAME,
+                failure_class="cost_budget_daily",
+                severity=Severity.CRITICAL,
+                evidence=f"{day_name} ${dollars(cost):,f} vs ${dollars(budget):,f} budget",
+                numbers=_amounts(observed=cost, threshold=budget),
+                offenders=window.history.costly_calls(*_so_far(window, day)),
+                period=day,
+                alerts_each_period=True,
+            )
+            return
 
 
 def _so_far(window: Window, day: int) -> tuple[int, int]:
@@ -75,10 +96,10 @@ def _cost_of(window: Window, day: int) -> int:
     return sum(usage.cost for usage in window.history.usage(*_so_far(window, day)))
 
 
-def _amounts(observed: int, threshold: int, baseline: int) -> Numbers:
-    costs = {"observed": observed, "threshold": threshold, "baseline": baseline}
+def _amounts(**costs: int) -> Numbers:
     return {name: float(dollars(cost)) for name, cost in costs.items()}
 
 
 TRACE_DETECTOR = TraceDetector(name=NAME, meaning=MEANING, unit="dollars", detect=detect_trace)
 DAILY_DETECTOR = WindowDetector(name=NAME, meaning=MEANING, unit="dollars", detect=detect_daily)
+BUDGET_DETECTOR = WindowDetector(name=NAME, meaning=MEANING, unit="dollars", detect=detect_budget)

@@ -3,10 +3,16 @@
 from tracebell.detectors import (
     agent_loop,
     cost_spike,
+    empty_reply,
     latency_regression,
+    provider_error,
+    provider_error_rate,
     retry_storm,
+    silence,
     token_explosion,
     tool_error_rate,
+    tool_failure_streak,
+    tool_loop,
     truncation,
 )
 from tracebell.detectors.base import TraceDetector, Unit, WindowDetector
@@ -17,11 +23,18 @@ TRACE_DETECTORS: tuple[TraceDetector, ...] = (
     agent_loop.DETECTOR,
     token_explosion.DETECTOR,
     cost_spike.TRACE_DETECTOR,
+    tool_loop.DETECTOR,
+    tool_failure_streak.DETECTOR,
+    provider_error.DETECTOR,
+    empty_reply.DETECTOR,
 )
 WINDOW_DETECTORS: tuple[WindowDetector, ...] = (
     cost_spike.DAILY_DETECTOR,
+    cost_spike.BUDGET_DETECTOR,
     tool_error_rate.DETECTOR,
     latency_regression.DETECTOR,
+    provider_error_rate.DETECTOR,
+    silence.DETECTOR,
 )
 
 _ALL: tuple[TraceDetector | WindowDetector, ...] = (*TRACE_DETECTORS, *WINDOW_DETECTORS)

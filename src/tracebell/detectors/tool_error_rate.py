@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from tracebell.clock import DAY
 from tracebell.detectors.base import Window, WindowDetector
-from tracebell.detectors.evidence import rounded_quotient
+from tracebell.detectors.error_rates import failing
 from tracebell.model.firing import Firing, Severity
 from tracebell.model.span import Kind
 
@@ -15,18 +15,14 @@ TOLERATED_PERCENT = 20
 
 
 def detect(window: Window) -> Iterator[Firing]:
-    since, until = window.last(WINDOW)
-    for tool in window.history.usage(since, until):
-        if tool.kind != Kind.TOOL or tool.calls < MIN_CALLS or 100 * tool.failed <= TOLERATED_PERCENT * tool.calls:
-            continue
-        percent = rounded_quotient(100 * tool.failed, tool.calls)
+    for rate in failing(window, Kind.TOOL, WINDOW, MIN_CALLS, TOLERATED_PERCENT):
         yield Firing(
             detector=NAME,
-            failure_class=f"tool:{tool.name}",
+            failure_class=f"tool:{rate.name}",
             severity=Severity.HARD,
-            evidence=f"{tool.name} failed {tool.failed:,}/{tool.calls:,} calls ({percent}%)",
-            numbers={"observed": percent, "threshold": TOLERATED_PERCENT, "failed": tool.failed, "calls": tool.calls},
-            offenders=window.history.failed_calls(Kind.TOOL, tool.name, since, until),
+            evidence=f"{rate.name} {rate.summary}",
+            numbers=rate.numbers,
+            offenders=rate.offenders,
         )
 
 

@@ -1,0 +1,41 @@
+"""A tool that fails again and again within one trace."""
+
+from collections.abc import Iterator
+from itertools import groupby
+
+from tracebell.detectors.base import Baselines, TraceDetector
+from tracebell.detectors.evidence import offenders
+from tracebell.model.firing import Firing, Severity
+from tracebell.model.trace import Step, Trace
+
+NAME = "tool_failure_streak"
+MIN_CALLS = 4
+
+
+def detect(trace: Trace, _: Baselines) -> Iterator[Firing]:
+    if len([step for step in trace.steps if step.failed]) < MIN_CALLS:
+        return
+    streaks: dict[str, list[list[Step]]] = {}
+    tool_calls = (step for step in trace.steps if step.tool)
+    for (tool, failed), calls in groupby(tool_calls, lambda call: (call.name, call.failed)):
+        if failed and len(streak := list(calls)) >= MIN_CALLS:
+            streaks.setdefault(tool, []).append(streak)
+    for tool, found in streaks.items():
+        longest = max(map(len, found))
+        yield Firing(
+            detector=NAME,
+            failure_class=f"tool:{tool}",
+            severity=Severity.SOFT,
+            evidence=f"{tool} failed {longest:,} times in a row",
+            numbers={"observed": longest, "threshold": MIN_CALLS},
+            offenders=offenders(trace, (call for streak in found for call in streak)),
+        )
+
+
+DETECTOR = TraceDetector(
+    name=NAME,
+    meaning="The agent kept calling one tool although every call failed. "
+    "Look at the errors, and at whether they tell the model enough to correct its arguments or give up.",
+    unit="calls",
+    detect=detect,
+)

@@ -8,7 +8,7 @@ from sqlalchemy import Connection
 from tracebell.capture.reader import TRACE_FULL, Capture
 from tracebell.model.block import Block
 from tracebell.model.span import MAX_SPANS_PER_TRACE
-from tracebell.storage import due
+from tracebell.storage import due, losses
 from tracebell.storage.blocks import PackedBlock, pack
 from tracebell.storage.span_store import SpanStore
 
@@ -40,6 +40,7 @@ def store(connection: Connection, spans: SpanStore, parcel: Parcel, now: int) ->
         arrivals[packed.trace_id] = due.Arrival(packed.trace_id, start, count)
     spans.append(connection, [packed for _, packed in parcel.blocks])
     due.mark(connection, parcel.project_id, list(arrivals.values()), now)
+    losses.note(connection, parcel.project_id, parcel.rejected, now)
 
 
 def _keep_traces_within_limit(connection: Connection, spans: SpanStore, parcel: Parcel) -> None:

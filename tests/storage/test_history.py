@@ -75,6 +75,8 @@ def test_any_range_agrees_with_the_calls_after_traces_are_replaced(installation,
 
     costs = [trace.cost for trace in traces if since <= trace.start < until and trace.cost is not None]
     assert history.distribution(Metric.TRACE_COST, None, since, until).count == len(costs)
+    assert history.trace_count(since, until) == sum(since <= trace.start < until for trace in traces)
+    assert history.latest_trace_start(until) == max((t.start for t in traces if t.start < until), default=None)
     failed = {call.span_id for call in calls if call.failed and call.kind is Kind.TOOL and call.name == "a"}
     assert {offender.span_id for offender in history.failed_calls(Kind.TOOL, "a", since, until)} == failed
 

@@ -6,6 +6,7 @@ from msgspec import Struct
 from sqlalchemy import Connection, select
 
 from tracebell.accounts.names import checked_name
+from tracebell.accounts.projects import from_row
 from tracebell.errors import NotFound, Unauthenticated
 from tracebell.model.project import Project
 from tracebell.secrets import fingerprint, random_text
@@ -69,4 +70,4 @@ def project_for(connection: Connection, key: str) -> Project:
     row = connection.execute(query).first()
     if row is None:
         raise Unauthenticated("unknown ingest key: it may have been deleted")
-    return Project(**row._asdict())
+    return from_row(row)

@@ -1,5 +1,8 @@
 """The store of projects."""
 
+from typing import Any
+
+import msgspec
 from sqlalchemy import Connection, select
 
 from tracebell.accounts.names import checked_name
@@ -14,35 +17,36 @@ def create(connection: Connection, workspace_id: int, name: str, now: int) -> Pr
     insert = projects.insert().values(
         workspace_id=workspace_id, name=checked_name(name), retention_days=DEFAULT_RETENTION_DAYS, created_at=now
     )
-    return Project(**connection.execute(insert.returning(projects)).one()._asdict())
+    return from_row(connection.execute(insert.returning(projects)).one())
 
 
 def get(connection: Connection, project_id: int) -> Project:
     row = connection.execute(select(projects).where(projects.c.id == project_id)).first()
     if row is None:
         raise NotFound("no such project")
-    return Project(**row._asdict())
+    return from_row(row)
 
 
 def list_all(connection: Connection) -> list[Project]:
     """Oldest first."""
-    return [Project(**row._asdict()) for row in connection.execute(select(projects).order_by(projects.c.id))]
+    return [from_row(row) for row in connection.execute(select(projects).order_by(projects.c.id))]
 
 
-def change(
-    connection: Connection, project_id: int, *, name: str | None = None, retention_days: int | None = None
-) -> Project:
-    """`None` leaves a field as it is."""
-    update = projects.update().where(projects.c.id == project_id)
-    if retention_days is not None:
-        if not MIN_RETENTION_DAYS <= retention_days <= MAX_RETENTION_DAYS:
-            raise Invalid(f"retention_days: must be from {MIN_RETENTION_DAYS} to {MAX_RETENTION_DAYS}")
-        connection.execute(update.values(retention_days=retention_days))
-    if name is not None:
-        connection.execute(update.values(name=checked_name(name)))
+def change(connection: Connection, project_id: int, **changes: Any) -> Project:
+    """`changes` are fields of `Project`."""
+    if not MIN_RETENTION_DAYS <= changes.get("retention_days", MIN_RETENTION_DAYS) <= MAX_RETENTION_DAYS:
+        raise Invalid(f"retention_days: must be from {MIN_RETENTION_DAYS} to {MAX_RETENTION_DAYS}")
+    if "name" in changes:
+        changes["name"] = checked_name(changes["name"])
+    if changes:
+        connection.execute(projects.update().where(projects.c.id == project_id).values(changes))
     return get(connection, project_id)
 
 
 def delete(connection: Connection, project_id: int) -> None:
     """Its keys, incidents and channels go with it. Its spans are the span store's to delete."""
     connection.execute(projects.delete().where(projects.c.id == project_id))
+
+
+def from_row(row: object) -> Project:
+    return msgspec.convert(row, Project, from_attributes=True)

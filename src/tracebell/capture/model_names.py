@@ -39,6 +39,13 @@ def find_model(provider: str | None, *names: str | None) -> "ModelInfo | None":
     return next(filter(None, (_from_maker(model, catalogue) for model in models)), None)
 
 
+@lru_cache(maxsize=4096)
+def names_of(*names: str | None) -> tuple[str, ...]:
+    """In lower case: each name as given, then each without its prefixes and dates."""
+    given = [name.strip().lower() for name in names if name]
+    return (*given, *(spelling for name in given for spelling in _spellings(name)))
+
+
 def _sellers(provider: str | None, model: str) -> Iterator[str]:
     """Ids of those who may have billed the call, the likeliest first."""
     if _BEDROCK_ID.match(model.rpartition("/")[2]):

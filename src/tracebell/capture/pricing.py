@@ -1,14 +1,16 @@
 """What a call cost. `genai-prices` supplies the rates; its own arithmetic is too slow to run for every span."""
 
+from collections.abc import Mapping
 from decimal import Decimal
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
-from tracebell.capture.model_names import find_model
+from tracebell.capture.model_names import find_model, names_of
 from tracebell.clock import MINUTE, to_datetime
 from tracebell.model.money import DOLLAR
+from tracebell.model.project import OwnPrice
 from tracebell.model.span import LlmFacts
 
 if TYPE_CHECKING:
@@ -32,6 +34,10 @@ class _Rates(Struct, frozen=True, gc=False):
 
 
 class Prices:
+    def __init__(self, own: Mapping[str, OwnPrice] | None = None) -> None:
+        """`own` are the project's prices, by model in lower case."""
+        self._own = {model: (_own_rates(price),) for model, price in (own or {}).items()}
+
     def cost(self, llm: LlmFacts, at: int) -> int | None:
         """In nanodollars, or `None` if the call is unpriced."""
         if llm.reported_cost is not None:
@@ -42,7 +48,8 @@ class Prices:
             prompt = read + written
         if not (prompt or completion):
             return None
-        for rates in _tiers(llm.provider, llm.response_model, llm.request_model, at // PERIOD):
+        own = self._own and self._own_tiers(llm)
+        for rates in own or _tiers(llm.provider, llm.response_model, llm.request_model, at // PERIOD):
             if prompt > rates.above:
                 parts = (
                     (prompt - read - written) * rates.prompt
@@ -53,6 +60,17 @@ class Prices:
                 )
                 return (parts + _PARTS // 2) // _PARTS
         return None
+
+    def _own_tiers(self, llm: LlmFacts) -> tuple[_Rates, ...]:
+        names = names_of(llm.request_model, llm.response_model)
+        return next((self._own[name] for name in names if name in self._own), ())
+
+
+def _own_rates(price: OwnPrice) -> _Rates:
+    def each(rate: int | None) -> int:
+        return (price.prompt if rate is None else rate) * _PARTS // 10**6
+
+    return _Rates(-1, each(price.prompt), each(price.cache_read), each(price.cache_write), each(price.completion), 0)
 
 
 @lru_cache(maxsize=8192)

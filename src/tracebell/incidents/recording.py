@@ -5,7 +5,7 @@ from typing import Any
 
 from sqlalchemy import Connection, select
 
-from tracebell.clock import DAY, MINUTE
+from tracebell.clock import DAY, HOUR, MINUTE
 from tracebell.incidents import lifecycle, store
 from tracebell.model.firing import Firing
 from tracebell.model.incident import Incident, Reason, Status
@@ -71,6 +71,8 @@ class Recorder:
 
         if firing.period is not None:
             sighting = Sighting(firing, f"period {firing.period}", self.now)
+            if self._is_about_the_past(sighting, firing.period):
+                return
             is_later = not self._known_offence(incident, sighting)[0] and resolved_at < firing.period + DAY
             self._record(sighting, failure_class, incident, regresses=is_later)
             return
@@ -81,6 +83,13 @@ class Recorder:
             if not spaced or sighting.newest_offence <= incident.newest_offence:
                 return
         self._record(sighting, failure_class, incident, regresses=True)
+
+    def _is_about_the_past(self, sighting: Sighting, day: int) -> bool:
+        """Whether a new price or a new budget made a day's cost stand out, and no call did."""
+        if not sighting.firing.offenders:
+            return False
+        long_over = sighting.firing.alerts_each_period and max(day + DAY, sighting.newest_offence + HOUR) <= self.now
+        return long_over or sighting.newest_offence < self.project.repriced_at
 
     def _incident_for(self, firing: Firing) -> tuple[str, Incident | None]:
         detector = (self.connection, self.project.id, firing.detector)
@@ -104,10 +113,11 @@ class Recorder:
 
         occurrence_id, known_offence = self._known_offence(incident, sighting)
         is_news = occurrence_id is None or sighting.newest_offence > known_offence
+        is_new_period = occurrence_id is None and sighting.firing.alerts_each_period
         reason = None
         if incident.status is Status.RESOLVED:
             reason = Reason.REGRESSED if regresses else None
-        elif is_news and self.now - incident.fired_at > RETURNS_AFTER:
+        elif is_new_period or (is_news and self.now - incident.fired_at > RETURNS_AFTER):
             reason = Reason.RETURNED
 
         self._store_occurrence(incident, sighting, occurrence_id, opened=reason is Reason.REGRESSED, moved=is_news)

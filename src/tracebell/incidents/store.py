@@ -79,6 +79,13 @@ def occurrences(
     return _read(connection, Occurrence, query.order_by(columns.at.desc(), columns.id.desc()).limit(limit))
 
 
+def flagged_traces(connection: Connection, project_id: int, limit: int) -> list[str]:
+    """The traces of the project's latest occurrences."""
+    columns = schema.occurrences.c
+    query = select(columns.trace_id).join(incidents).where(incidents.c.project_id == project_id)
+    return list(connection.scalars(query.where(columns.trace_id.is_not(None)).order_by(columns.id.desc()).limit(limit)))
+
+
 def history(connection: Connection, incident_id: int) -> list[Change]:
     """The oldest first."""
     query = select(incident_events).filter_by(incident_id=incident_id).order_by(incident_events.c.id)

@@ -5,21 +5,23 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import Any
 
+from sqlalchemy import Connection
 from sqlalchemy.exc import OperationalError
 
-from tracebell.accounts import projects
+from tracebell.accounts import prices, projects
 from tracebell.capture.assembly import assemble
 from tracebell.capture.pricing import Prices
 from tracebell.clock import MICROSECOND, MINUTE, Clock
-from tracebell.detectors import registry
+from tracebell.detectors import cost_spike, registry
 from tracebell.detectors.base import TraceDetector, Window, WindowDetector
 from tracebell.detectors.baselines import TrailingBaselines
 from tracebell.errors import NotFound, Unavailable
 from tracebell.incidents import store
 from tracebell.incidents.recording import Recorder
+from tracebell.incidents.repricing import reprice_batch
 from tracebell.model.firing import Firing
 from tracebell.model.trace import Trace
-from tracebell.storage import due, sweep_states
+from tracebell.storage import due, repricings, sweep_states
 from tracebell.storage.database import Database
 from tracebell.storage.span_store import SpanStore
 from tracebell.storage.sweep_states import DetectorError
@@ -56,6 +58,7 @@ class Sweeper:
             self._baselines, self._baselines_expire = {}, now + BASELINE_LIFETIME
         with self._database.read() as connection:
             requests = sweep_states.open_requests(connection)
+            repricing = repricings.under_way(connection)
             waiting = due.waiting_projects(connection, now)
             has_timed_work = due.has_quiet(connection, now) or bool(sweep_states.windows_due(connection, now))
         windows_due = []
@@ -64,12 +67,15 @@ class Sweeper:
                 due.wake_quiet(connection, now)
                 windows_due = sweep_states.claim_windows(connection, now)
 
-        worked = has_timed_work
-        for project_id in dict.fromkeys([*requests, *waiting, *windows_due]):
+        worked = has_timed_work or bool(repricing)
+        for project_id in dict.fromkeys([*requests, *waiting, *windows_due, *repricing]):
             ticket = requests.get(project_id, 0)
             try:
+                if project_id in repricing:
+                    reprice_batch(self._database, self._spans, project_id, repricing[project_id], self._clock())
+                    self._baselines.pop(project_id, None)
                 worked |= bool(ticket or project_id in waiting) and self.sweep_traces(project_id, ticket)
-                if ticket and not self._has_unswept(project_id, ticket):
+                if ticket and self._has_caught_up(project_id, ticket):
                     self.sweep_windows(project_id, ticket)
                 elif project_id in windows_due:
                     self.sweep_windows(project_id)
@@ -91,11 +97,16 @@ class Sweeper:
 
     def sweep_windows(self, project_id: int, ticket: int = 0) -> None:
         now, history = self._clock(), self._spans.history(project_id)
+        with self._database.read() as connection:
+            budget = projects.get(connection, project_id).daily_budget
+            misled = _misled_by_prices(connection, project_id)
+            if due.has_unswept(connection, project_id, now):
+                misled.add("silence")
         errors: list[DetectorError] = []
         found: list[tuple[Firing, int, WindowDetector]] = []
-        for detector in self._window_detectors:
+        for detector in (each for each in self._window_detectors if each.name not in misled):
             for not_before in self._window_starts(project_id, detector, now):
-                detect = partial(detector.detect, Window(history, now, not_before))
+                detect = partial(detector.detect, Window(history, now, not_before, budget))
                 found += [(firing, not_before, detector) for firing in _guarded(detector.name, detect, errors)]
         with self._database.write() as connection:
             recorder = Recorder(connection, projects.get(connection, project_id), now)
@@ -105,9 +116,10 @@ class Sweeper:
             sweep_states.note_windows_swept(connection, project_id, now)
             sweep_states.answer(connection, project_id, ticket)
 
-    def _has_unswept(self, project_id: int, arrived_by: int) -> bool:
+    def _has_caught_up(self, project_id: int, arrived_by: int) -> bool:
         with self._database.read() as connection:
-            return due.has_unswept(connection, project_id, arrived_by)
+            is_repricing = project_id in repricings.under_way(connection)
+            return not is_repricing and not due.has_unswept(connection, project_id, arrived_by)
 
     def _window_starts(self, project_id: int, detector: WindowDetector, now: int) -> list[int]:
         if not detector.restarts_within:
@@ -136,8 +148,13 @@ class Sweeper:
     def _sweep(self, project_id: int, claims: list[due.Claim], claimed_at: int) -> None:
         with self._database.read() as connection:
             stored = self._spans.read_facts(connection, project_id, [claim.trace_id for claim in claims])
-        prices = Prices()
-        traces = {c.trace_id: assemble(c.trace_id, stored[c.trace_id], prices) for c in claims if c.trace_id in stored}
+            own_prices, misled = prices.of(connection, project_id), _misled_by_prices(connection, project_id)
+        current = Prices(own_prices)
+        traces = {
+            trace_id: assemble(trace_id, stored[trace_id], current, quiet)
+            for trace_id, _, quiet in claims
+            if trace_id in stored
+        }
         self._spans.replace_derived(project_id, list(traces.values()), claimed_at)
 
         baselines = TrailingBaselines(self._spans.history(project_id), self._baselines.setdefault(project_id, {}))
@@ -146,17 +163,25 @@ class Sweeper:
             (firing, trace)
             for trace in traces.values()
             for detector in self._trace_detectors
+            if detector.name not in misled
             for firing in _guarded(detector.name, partial(detector.detect, trace, baselines), errors)
         ]
         with self._database.write() as connection:
             now = self._clock()
             recorder = Recorder(connection, projects.get(connection, project_id), now)
+            if prices.of(connection, project_id) != own_prices:  # another worker's re-pricing may be past these
+                repricings.begin(connection, project_id, now)
             lost = due.lost(connection, project_id, {trace.trace_id for _, trace in found}, claimed_at)
             for firing, trace in found:
                 recorder.record_trace(firing, trace, overtaken=trace.trace_id in lost)
             sweep_states.note_errors(connection, project_id, errors, now)
             swept = [_outcome(claim, traces.get(claim.trace_id), now) for claim in claims]
             due.release(connection, project_id, swept, claimed_at)
+
+
+def _misled_by_prices(connection: Connection, project_id: int) -> set[str]:
+    """The detectors that must wait, since a history that is half re-priced would show spikes that are not there."""
+    return {cost_spike.NAME} if project_id in repricings.under_way(connection) else set()
 
 
 def _record_or_undo(recorder: Recorder, firing: Firing, not_before: int, detector: WindowDetector) -> None:
@@ -167,7 +192,7 @@ def _record_or_undo(recorder: Recorder, firing: Firing, not_before: int, detecto
 def _outcome(claim: due.Claim, trace: Trace | None, now: int) -> due.Swept:
     if trace is None:
         return due.Swept(claim, finished=True, rests_until=0)
-    return due.Swept(claim, claim.quiet or trace.root is not None, now + len(trace.spans) * REST_PER_SPAN)
+    return due.Swept(claim, trace.finished, now + len(trace.spans) * REST_PER_SPAN)
 
 
 def _guarded(detector: str, work: Callable[[], Iterable[Firing] | None], errors: list[DetectorError]) -> list[Firing]:

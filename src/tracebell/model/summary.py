@@ -1,6 +1,6 @@
 """A trace in one row."""
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from tracebell.model.span import Kind
 from tracebell.model.trace import Trace, known_sum
@@ -23,6 +23,11 @@ class TraceSummary(Struct, frozen=True, gc=False):
     prompt_tokens: int | None
     completion_tokens: int | None
     cost: int | None
+    session_id: str | None
+    user_id: str | None
+    agent: str | None
+    service: str | None
+    environment: str | None
     release: str | None
 
     @classmethod
@@ -45,5 +50,5 @@ class TraceSummary(Struct, frozen=True, gc=False):
             prompt_tokens=known_sum([facts.prompt_tokens for facts in llm_facts]),
             completion_tokens=known_sum([facts.completion_tokens for facts in llm_facts]),
             cost=trace.cost,
-            release=trace.labels.release,
+            **structs.asdict(trace.labels),
         )

@@ -1,12 +1,14 @@
 """Making, reading, changing and deleting projects."""
 
-from pydantic import StrictInt
+from typing import Annotated, Any
+
+from pydantic import Field, StrictInt
 
 from tracebell.accounts import access, ingest_keys, projects, workspaces
 from tracebell.accounts.access import Actor, Right
 from tracebell.clock import to_text
-from tracebell.model.money import to_dollars
-from tracebell.model.project import Project
+from tracebell.model.money import from_dollars, to_dollars
+from tracebell.model.project import ContentPolicy, Project
 from tracebell.service.installation import Installation
 from tracebell.service.paging import Page, Paging
 from tracebell.service.shapes import Input, Time, View
@@ -21,6 +23,16 @@ class ProjectChange(Input):
     name: str | None = None
     retention_days: StrictInt | None = None
     """From 9 to 3,650."""
+    content_policy: ContentPolicy | None = None
+    """Applies to the spans that arrive from now on."""
+    daily_budget_usd: Annotated[float, Field(ge=1e-6, le=1e9)] | None = None
+    """Null removes it."""
+
+    def as_fields(self) -> dict[str, Any]:
+        fields = self.model_dump(exclude_none=True, exclude={"daily_budget_usd"})
+        if "daily_budget_usd" in self.model_fields_set:
+            fields["daily_budget"] = self.daily_budget_usd and from_dollars(self.daily_budget_usd)
+        return fields
 
 
 class ProjectView(View):
@@ -28,6 +40,8 @@ class ProjectView(View):
     workspace_id: int
     name: str
     retention_days: int
+    content_policy: ContentPolicy
+    daily_budget_usd: float | None
     created_at: Time
 
     @classmethod
@@ -37,6 +51,8 @@ class ProjectView(View):
             workspace_id=project.workspace_id,
             name=project.name,
             retention_days=project.retention_days,
+            content_policy=project.content_policy,
+            daily_budget_usd=to_dollars(project.daily_budget),
             created_at=to_text(project.created_at),
         )
 
@@ -79,7 +95,7 @@ def get(installation: Installation, actor: Actor, project_id: int) -> ProjectVie
 def change(installation: Installation, actor: Actor, project_id: int, change: ProjectChange) -> ProjectView:
     with installation.database.write() as connection:
         access.project_for(connection, actor, project_id, needs=Right.MANAGE)
-        project = projects.change(connection, project_id, name=change.name, retention_days=change.retention_days)
+        project = projects.change(connection, project_id, **change.as_fields())
     return ProjectView.of(project)
 
 

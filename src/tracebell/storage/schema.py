@@ -74,6 +74,15 @@ own_prices = Table(
     Column("cache_write", BigInteger),
 )
 
+repricings = Table(
+    "repricings",
+    metadata,
+    _owner("project_id", "projects", primary_key=True),
+    required("began_at", BigInteger),
+    Column("reached_start", BigInteger),
+    Column("reached_trace", Text),
+)
+
 losses = Table(
     "losses",
     metadata,

@@ -2,7 +2,7 @@
 
 from sqlalchemy import BigInteger, Boolean, Column, Index, Integer, LargeBinary, SmallInteger, Table, Text, text
 
-from tracebell.storage.schema import Serial, metadata, required
+from tracebell.storage.schema import Serial, metadata, partial_index, required
 
 span_blocks = Table(
     "span_blocks",
@@ -35,11 +35,19 @@ traces = Table(
     Column("prompt_tokens", BigInteger),
     Column("completion_tokens", BigInteger),
     Column("cost", BigInteger),
+    Column("session_id", Text),
+    Column("user_id", Text),
+    Column("agent", Text),
+    Column("service", Text),
+    Column("environment", Text),
     Column("release", Text),
+    required("tags", Text),
     required("swept_at", BigInteger),
     required("call_starts", LargeBinary),  # finds the trace's rows in `calls`, which is ordered by time alone
     Index(None, "project_id", "trace_id", unique=True),
     Index(None, "project_id", "start"),
+    partial_index("ix_traces_session", "session_id IS NOT NULL", "project_id", "session_id", "start"),
+    partial_index("ix_traces_user", "user_id IS NOT NULL", "project_id", "user_id", "start"),
 )
 
 calls = Table(

@@ -12,6 +12,7 @@ from tracebell.model.history import History
 from tracebell.model.span import Span
 from tracebell.model.summary import TraceSummary
 from tracebell.model.trace import Trace
+from tracebell.model.trace_filter import EVERY_TRACE, TraceFilter
 from tracebell.storage.blocks import PackedBlock
 
 
@@ -42,7 +43,12 @@ class SpanStore(Protocol):
     def totals(self, connection: Connection, project_id: int) -> Totals: ...
 
     def list_traces(
-        self, connection: Connection, project_id: int, before: tuple[int, str] | None, limit: int
+        self,
+        connection: Connection,
+        project_id: int,
+        before: tuple[int, str] | None,
+        limit: int,
+        wanted: TraceFilter = EVERY_TRACE,
     ) -> list[TraceSummary]:
         """By start and then id, the latest first."""
 

@@ -10,6 +10,7 @@ from sqlalchemy import Connection, Table, select
 from tracebell.clock import HOUR, MILLISECOND
 from tracebell.model.summary import TraceSummary
 from tracebell.model.trace import Step, Trace
+from tracebell.model.trace_filter import tags_of
 from tracebell.storage.database import chunks, insert_rows, upsert
 from tracebell.storage.span_schema import calls, hourly_calls, hourly_traces, traces
 
@@ -28,7 +29,7 @@ class TraceRows(NamedTuple):
 def rows_of(project_id: int, trace: Trace, swept_at: int) -> TraceRows:
     trace_id, summary, steps = bytes.fromhex(trace.trace_id), TraceSummary.of(trace), trace.steps + trace.embeddings
     call_starts = msgpack.encode([step.start - summary.start for step in steps])
-    row = (project_id, trace_id, *structs.astuple(summary)[1:], swept_at, call_starts)
+    row = (project_id, trace_id, *structs.astuple(summary)[1:], tags_of(trace), swept_at, call_starts)
     return TraceRows(trace_id, summary, row, [_call_row(project_id, trace_id, step) for step in steps])
 
 

@@ -10,7 +10,7 @@ from tracebell.model.firing import Offender
 from tracebell.model.history import Metric, Usage
 from tracebell.model.span import Kind
 from tracebell.storage.database import Database, total
-from tracebell.storage.span_schema import calls, hourly_calls
+from tracebell.storage.span_schema import calls, hourly_calls, hourly_traces, traces
 from tracebell.storage.sql_spans.samples import Samples
 
 OFFENDER_SAMPLE = 20
@@ -35,6 +35,20 @@ class SqlHistory:
             rows = connection.execute(query).all()
         return [Usage(Kind(kind), name or None, *sums) for kind, name, *sums in rows if sums[0] > 0]
 
+    def trace_count(self, since: int, until: int) -> int:
+        first_hour, end_hour, hourly = ceil(since, HOUR), ceil(until, HOUR), hourly_traces.c
+        whole_hours = select(total(hourly.traces)).where(
+            hourly.project_id == self._project_id, hourly.hour >= first_hour, hourly.hour < end_hour
+        )
+        count = whole_hours.scalar_subquery() + self._counted(since, first_hour) - self._counted(until, end_hour)
+        with self._database.read() as connection:
+            return connection.execute(select(count)).scalar_one()
+
+    def latest_trace_start(self, until: int) -> int | None:
+        query = select(func.max(traces.c.start)).where(traces.c.project_id == self._project_id, traces.c.start < until)
+        with self._database.read() as connection:
+            return connection.scalar(query)
+
     def distribution(self, metric: Metric, model: str | None, since: int, until: int) -> Distribution:
         return Samples(self._database, self._project_id, metric, model).distribution(since, until)
 
@@ -56,6 +70,10 @@ class SqlHistory:
 
     def _started(self, since: int, until: int) -> ColumnElement[bool]:
         return (calls.c.project_id == self._project_id) & (calls.c.start >= since) & (calls.c.start < until)
+
+    def _counted(self, since: int, until: int) -> ColumnElement[int]:
+        started = (traces.c.start >= since) & (traces.c.start < until)
+        return select(func.count()).where(traces.c.project_id == self._project_id, started).scalar_subquery()
 
     def _summed(self, since: int, until: int, sign: int) -> Select[*tuple[Any, ...]]:
         sums = (func.count(), total(cast(calls.c.failed, Integer)), func.count(calls.c.cost), total(calls.c.cost))

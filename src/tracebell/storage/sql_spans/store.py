@@ -4,12 +4,13 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from sqlalchemy import Connection, Row, Select, func, select, tuple_
+from sqlalchemy import ColumnElement, Connection, Row, Select, func, select, tuple_
 
 from tracebell.model.history import History
 from tracebell.model.span import Kind, Span
 from tracebell.model.summary import TraceSummary
 from tracebell.model.trace import Trace
+from tracebell.model.trace_filter import EVERY_TRACE, TraceFilter
 from tracebell.storage.blocks import PackedBlock, unpack_content, unpack_facts
 from tracebell.storage.database import Database, chunks, insert_rows, total
 from tracebell.storage.span_schema import SPAN_TABLES, hourly_calls, hourly_traces, span_blocks, traces
@@ -66,9 +67,14 @@ class SqlSpanStore:
         return Totals(spans, trace_count, int(call_count), cost if priced else None)
 
     def list_traces(
-        self, connection: Connection, project_id: int, before: tuple[int, str] | None, limit: int
+        self,
+        connection: Connection,
+        project_id: int,
+        before: tuple[int, str] | None,
+        limit: int,
+        wanted: TraceFilter = EVERY_TRACE,
     ) -> list[TraceSummary]:
-        query = _SUMMARIES.where(traces.c.project_id == project_id)
+        query = _SUMMARIES.where(traces.c.project_id == project_id, *_conditions(wanted))
         if before:
             query = query.where(tuple_(traces.c.start, traces.c.trace_id) < (before[0], bytes.fromhex(before[1])))
         query = query.order_by(traces.c.start.desc(), traces.c.trace_id.desc()).limit(limit)
@@ -91,6 +97,23 @@ def _blocks_of(
         yield from connection.execute(
             query.where(span_blocks.c.project_id == project_id, span_blocks.c.trace_id.in_(some))
         ).all()
+
+
+def _conditions(wanted: TraceFilter) -> Iterator[ColumnElement[bool]]:
+    columns = traces.c
+    for name in ("failed", "session_id", "user_id"):
+        if (value := getattr(wanted, name)) is not None:
+            yield columns[name] == value
+    if wanted.since is not None:
+        yield columns.start >= wanted.since
+    if wanted.until is not None:
+        yield columns.start < wanted.until
+    if wanted.min_cost is not None:
+        yield columns.cost >= wanted.min_cost
+    if wanted.trace_ids is not None:
+        yield columns.trace_id.in_([bytes.fromhex(trace_id) for trace_id in wanted.trace_ids])
+    for tag in wanted.tags():
+        yield func.replace(columns.tags, tag, "") != columns.tags  # LIKE would ignore case in SQLite alone
 
 
 def _summary(row: Sequence[Any]) -> TraceSummary:

@@ -110,13 +110,33 @@ def upgrade() -> None:
         sa.Column("prompt_tokens", sa.BigInteger(), nullable=True),
         sa.Column("completion_tokens", sa.BigInteger(), nullable=True),
         sa.Column("cost", sa.BigInteger(), nullable=True),
+        sa.Column("session_id", sa.Text(), nullable=True),
+        sa.Column("user_id", sa.Text(), nullable=True),
+        sa.Column("agent", sa.Text(), nullable=True),
+        sa.Column("service", sa.Text(), nullable=True),
+        sa.Column("environment", sa.Text(), nullable=True),
         sa.Column("release", sa.Text(), nullable=True),
+        sa.Column("tags", sa.Text(), nullable=False),
         sa.Column("swept_at", sa.BigInteger(), nullable=False),
         sa.Column("call_starts", sa.LargeBinary(), nullable=False),
         sa.PrimaryKeyConstraint("id", name="pk_traces"),
     )
     op.create_index("ix_traces_project_id_start", "traces", ["project_id", "start"])
     op.create_index("ix_traces_project_id_trace_id", "traces", ["project_id", "trace_id"], unique=True)
+    op.create_index(
+        "ix_traces_session",
+        "traces",
+        ["project_id", "session_id", "start"],
+        sqlite_where=sa.text("session_id IS NOT NULL"),
+        postgresql_where=sa.text("session_id IS NOT NULL"),
+    )
+    op.create_index(
+        "ix_traces_user",
+        "traces",
+        ["project_id", "user_id", "start"],
+        sqlite_where=sa.text("user_id IS NOT NULL"),
+        postgresql_where=sa.text("user_id IS NOT NULL"),
+    )
     op.create_table(
         "workspaces",
         sa.Column("id", Serial, nullable=False),
@@ -258,6 +278,15 @@ def upgrade() -> None:
         sa.Column("cache_write", sa.BigInteger(), nullable=True),
         sa.ForeignKeyConstraint(["project_id"], ["projects.id"], name="fk_own_prices_project_id", ondelete="CASCADE"),
         sa.PrimaryKeyConstraint("project_id", "model", name="pk_own_prices"),
+    )
+    op.create_table(
+        "repricings",
+        sa.Column("project_id", Serial, nullable=False),
+        sa.Column("began_at", sa.BigInteger(), nullable=False),
+        sa.Column("reached_start", sa.BigInteger(), nullable=True),
+        sa.Column("reached_trace", sa.Text(), nullable=True),
+        sa.ForeignKeyConstraint(["project_id"], ["projects.id"], name="fk_repricings_project_id", ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("project_id", name="pk_repricings"),
     )
     op.create_table(
         "sweep_states",

@@ -1,0 +1,34 @@
+"""The prices that a project sets for itself."""
+
+from msgspec import structs
+from sqlalchemy import Connection, select
+
+from tracebell.errors import Invalid, NotFound
+from tracebell.model.project import OwnPrice
+from tracebell.storage import repricings
+from tracebell.storage.schema import own_prices
+
+MAX_PRICES = 1_000
+
+
+def of(connection: Connection, project_id: int) -> dict[str, OwnPrice]:
+    """By model, in lower case."""
+    query = select(own_prices.c.model, *own_prices.c[OwnPrice.__struct_fields__]).filter_by(project_id=project_id)
+    return {model: OwnPrice(*rates) for model, *rates in connection.execute(query.order_by(own_prices.c.model))}
+
+
+def put(connection: Connection, project_id: int, model: str, price: OwnPrice, now: int) -> None:
+    model, known = model.lower(), of(connection, project_id)
+    if known.get(model) == price:
+        return
+    if model not in known and len(known) >= MAX_PRICES:
+        raise Invalid(f"a project can have at most {MAX_PRICES:,} prices of its own")
+    connection.execute(own_prices.delete().filter_by(project_id=project_id, model=model))
+    connection.execute(own_prices.insert().values(project_id=project_id, model=model, **structs.asdict(price)))
+    repricings.begin(connection, project_id, now)
+
+
+def delete(connection: Connection, project_id: int, model: str, now: int) -> None:
+    if not connection.execute(own_prices.delete().filter_by(project_id=project_id, model=model.lower())).rowcount:
+        raise NotFound("the project has no price of its own for that model")
+    repricings.begin(connection, project_id, now)

@@ -1,0 +1,26 @@
+"""Bringing stored traces to a project's new prices. No detector runs."""
+
+from itertools import accumulate
+
+from tracebell.accounts import prices
+from tracebell.capture.assembly import assemble
+from tracebell.capture.pricing import Prices
+from tracebell.storage import due, repricings
+from tracebell.storage.database import Database
+from tracebell.storage.repricings import Repricing
+from tracebell.storage.span_store import SpanStore
+
+
+def reprice_batch(database: Database, spans: SpanStore, project_id: int, repricing: Repricing, now: int) -> None:
+    with database.read() as connection:
+        listed = spans.list_traces(connection, project_id, repricing.reached, due.BATCH_TRACES)
+        fitting = sum(count <= due.BATCH_SPANS for count in accumulate(summary.span_count for summary in listed))
+        batch = listed[: max(fitting, 1)]
+        stored = spans.read_facts(connection, project_id, [summary.trace_id for summary in batch])
+        current = Prices(prices.of(connection, project_id))
+    spans.replace_derived(project_id, [assemble(trace_id, facts, current) for trace_id, facts in stored.items()], now)
+    is_over = len(batch) == len(listed) < due.BATCH_TRACES
+    with database.write() as connection:
+        repricings.advance(
+            connection, project_id, repricing, None if is_over else (batch[-1].start, batch[-1].trace_id)
+        )

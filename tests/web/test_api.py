@@ -77,6 +77,7 @@ def world(api, project, sweep, clock, hook_url):
         delivery_id=items(api, f"/channels/{channel['id']}/deliveries")[0]["id"],
         incident_id=items(api, "/incidents")[0]["id"],
         trace_id=spans[0].trace_id,
+        model="gpt-4o",
     )
 
 
@@ -128,6 +129,7 @@ def operations(api):
 def call(api, method, path, ids, hook_url):
     """A request that is valid for an actor with every right."""
     bodies = {"channels": {"kind": "webhook", "url": hook_url}, "projects": {"name": "x"}, "{key_id}": {"name": "x"}}
+    bodies["{model}"] = {"prompt": 1}
     return api.request(method, path.format(**ids), json=bodies.get(path.rsplit("/", 1)[1], {}))
 
 

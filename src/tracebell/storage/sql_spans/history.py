@@ -42,12 +42,13 @@ class SqlHistory:
         )
         count = whole_hours.scalar_subquery() + self._counted(since, first_hour) - self._counted(until, end_hour)
         with self._database.read() as connection:
-            return connection.execute(select(count)).scalar_one()
+            return int(connection.execute(select(count)).scalar_one())
 
     def latest_trace_start(self, until: int) -> int | None:
         query = select(func.max(traces.c.start)).where(traces.c.project_id == self._project_id, traces.c.start < until)
         with self._database.read() as connection:
-            return connection.scalar(query)
+            start: int | None = connection.scalar(query)
+        return start
 
     def distribution(self, metric: Metric, model: str | None, since: int, until: int) -> Distribution:
         return Samples(self._database, self._project_id, metric, model).distribution(since, until)

@@ -45,6 +45,11 @@ def test_the_root_is_the_earliest_span_with_no_parent():
     assert trace(span("a", "missing"), span("b", start=2), span("c", start=1)).root.span_id == "c"
 
 
+def test_a_quiet_trace_is_finished_without_its_root():
+    orphans = [span("a", "missing")]
+    assert [assemble("t", orphans, Prices(), quiet).finished for quiet in (False, True)] == [False, True]
+
+
 def test_a_repeated_span_counts_once_and_keeps_its_first_arrival():
     result = trace(span("a", received=8, reported_cost=5), span("a", received=3, reported_cost=5))
     assert (result.cost, [step.received for step in result.steps]) == (5, [3])
@@ -68,7 +73,7 @@ def test_an_only_call_takes_what_it_lacks_from_its_wrappers_nearest_first():
 
 def test_a_failed_call_takes_nothing():
     [step] = trace(span("outer", prompt_tokens=9), span("inner", "outer", failed=True)).steps
-    assert step.llm == LlmFacts()
+    assert step.llm == LlmFacts(error_kind="other")
 
 
 def test_a_wrapper_of_several_calls_gives_them_nothing():

@@ -1,10 +1,13 @@
 """Turns a trace's spans, as they arrived, into its counted and priced calls."""
 
+from itertools import chain
 from operator import attrgetter
 
 from msgspec.structs import replace
 
+from tracebell.capture.pairing import pair
 from tracebell.capture.pricing import Prices
+from tracebell.capture.streams import join_streams
 from tracebell.capture.wrappers import unwrap
 from tracebell.model.span import Kind, Span
 from tracebell.model.trace import Step, Trace
@@ -18,22 +21,40 @@ def assemble(trace_id: str, spans: list[Span], prices: Prices, quiet: bool = Fal
     steps: list[Step] = []
     embeddings: list[Step] = []
     total = None
-    for span in unwrap(spans):
-        if span.llm is not None:
-            name, cost = span.name, prices.cost(span.llm, span.start)
+    for span in _calls(spans):
+        if (llm := span.llm) is not None:
+            name, cost = span.name, prices.cost(llm, span.start)
             if cost is not None:
                 total = (total or 0) + cost
-        elif span.tool is not None:
-            name, cost = span.tool.name or span.name, None
+            if span.failed and llm.error_kind is None:
+                llm = replace(llm, error_kind="other")
         else:
-            continue
+            name, cost = (span.tool and span.tool.name) or span.name, None
         exact = span.timing == "exact"
         step = Step(
-            span.span_id, span.kind, name, span.start, span.end, span.received, span.failed, exact, span.llm, cost
+            span.span_id, span.kind, name, span.start, span.end, span.received, span.failed, exact, llm, cost, span.tool
         )
         (embeddings if span.kind is Kind.EMBEDDING else steps).append(step)
     root = next((span for span in spans if span.parent_id is None), None)
     return Trace(trace_id, spans, steps, embeddings, total, root, quiet)
+
+
+def _calls(spans: list[Span]) -> list[Span]:
+    """One span for each LLM, embedding and tool call, in order of time."""
+    joined = join_streams(spans)
+    calls, stacks = unwrap(joined)
+    if _layered(calls, stacks):
+        calls = pair(calls, stacks)
+    elif joined is spans:
+        return calls
+    return sorted(calls, key=_IN_TIME)
+
+
+def _layered(calls: list[Span], stacks: dict[str, list[Span]]) -> bool:
+    """Whether calls of some kind were recorded by more than one scope."""
+    layers = chain(calls, *stacks.values())
+    recorders = {(layer.kind, layer.scope) for layer in layers}
+    return len(recorders) > len({kind for kind, _ in recorders})
 
 
 def _distinct(spans: list[Span]) -> list[Span]:

@@ -1,30 +1,60 @@
-"""A call with calls of its own kind beneath it, and no tool span between, is a wrapper: only the innermost count."""
+"""A call with calls of its own kind beneath it, and no tool span between, is a wrapper: only the innermost count.
+
+So is a tool span directly above another scope's span for the same tool.
+"""
 
 from collections import Counter, defaultdict
 
-from msgspec.structs import replace
+from tracebell.capture.layers import combine, explains_failure
+from tracebell.model.span import Kind, Span
 
-from tracebell.model.span import Kind, Span, fill_gaps
+
+def unwrap(spans: list[Span]) -> tuple[list[Span], dict[str, list[Span]]]:
+    """The calls that are not wrappers; and by span id, each wrapped one followed by the wrappers that hold only it."""
+    calls = [span for span in spans if span.llm is not None or span.tool is not None]
+    wrapper_of = _wrappers(spans, calls)
+    if not wrapper_of:
+        return calls, {}
+    calls_inside = Counter(wrapper.span_id for wrapper in wrapper_of.values())
+    counted, stacks = [], {}
+    for call in calls:
+        if call.span_id not in calls_inside:
+            stack = stacks[call.span_id] = [call]
+            while (wrapper := wrapper_of.get(stack[-1].span_id)) and calls_inside[wrapper.span_id] == 1:
+                stack.append(wrapper)
+            counted.append(_completed(*stack))
+    return counted, stacks
 
 
-def unwrap(spans: list[Span]) -> list[Span]:
-    """`spans` without the wrappers. A wrapper's only call takes from it the facts that it lacks, unless it failed."""
+def _completed(call: Span, *wrappers: Span) -> Span:
+    """A call takes from its wrappers the facts that it lacks, unless it is a provider call that really failed."""
+    for wrapper in wrappers:
+        if call.tool or not call.failed or explains_failure(wrapper):
+            call = combine(call, wrapper)
+    return call
+
+
+def _wrappers(spans: list[Span], calls: list[Span]) -> dict[str, Span]:
+    """By span id, the wrapper just above each call that has one."""
     parent_ids = {span.parent_id for span in spans}
-    kinds = {span.kind for span in spans if span.llm is not None and span.span_id in parent_ids}
-    if not kinds:
-        return spans
+    parents = [call for call in calls if call.span_id in parent_ids]
+    kinds = {call.kind for call in parents if call.llm}
+    tools = [call for call in parents if call.tool]
+    if tools and len({call.scope for call in calls if call.tool}) == 1:
+        tools = []
+    if not (kinds or tools):
+        return {}
     children = _children(spans)
     wrapper_of = {call: wrapper for kind in kinds for call, wrapper in _nearest_wrappers(children, kind).items()}
-    calls_inside = Counter(wrapper.span_id for wrapper in wrapper_of.values())
+    for tool in tools:
+        for child in children.get(tool.span_id, ()):
+            if child.scope != tool.scope and _tool_name(child) == _tool_name(tool):
+                wrapper_of[child.span_id] = tool
+    return wrapper_of
 
-    def completed(call: Span) -> Span:
-        wrapper = None if call.failed else wrapper_of.get(call.span_id)
-        while wrapper and wrapper.llm and call.llm and calls_inside[wrapper.span_id] == 1:
-            call = replace(call, llm=fill_gaps(call.llm, wrapper.llm))
-            wrapper = wrapper_of.get(wrapper.span_id)
-        return call
 
-    return [completed(span) for span in spans if span.span_id not in calls_inside]
+def _tool_name(span: Span) -> str | None:
+    return (span.tool.name or span.name) if span.tool else None
 
 
 def _nearest_wrappers(children: dict[str | None, list[Span]], kind: Kind) -> dict[str, Span]:

@@ -14,7 +14,7 @@ from tracebell.ingest.writer import MAX_QUEUED_BYTES_PER_PROJECT, Writer
 @pytest.fixture
 def writer(installation):
     """Not yet running, so requests wait together until `drain`."""
-    return Writer(installation.database, installation.spans, installation.clock)
+    return Writer(installation.database, installation.spans, installation.vault, installation.clock)
 
 
 @pytest.fixture

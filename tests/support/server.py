@@ -28,9 +28,9 @@ def wait_until(condition, timeout=30):
 
 
 def environment(**settings):
-    """This process's variables, with only these settings. `None` leaves one unset."""
+    """This process's variables, with only these settings and a free gRPC port. `None` leaves one unset."""
     variables = {name: value for name, value in os.environ.items() if not name.startswith(("TRACEBELL_", "OTEL_"))}
-    for name, value in settings.items():
+    for name, value in ({"grpc_port": 0} | settings).items():
         if value is not None:
             variables[f"TRACEBELL_{name.upper()}"] = json.dumps(value) if isinstance(value, list | dict) else str(value)
     return variables
@@ -83,6 +83,10 @@ class Server:
     def output(self):
         """Standard output and error of both processes, since the latest start."""
         return self._log.read_text()
+
+    @property
+    def grpc_target(self):
+        return re.search(r"OTLP/gRPC is on http://(\S+)", self.output)[1]
 
     def start(self):
         with self._log.open("w") as log:

@@ -1,5 +1,6 @@
 """`tracebell serve`: the web role in this process, and the worker in another."""
 
+import logging
 import os
 import signal
 import socket
@@ -18,8 +19,11 @@ from tracebell.service.installation import Installation
 from tracebell.settings import Settings
 from tracebell.storage.migrations import migrate
 from tracebell.web.app import create_app
+from tracebell.web.grpc import GrpcListener
 
 DRAIN_SECONDS = 20
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -29,12 +33,13 @@ class Server:
     installation: Installation
     listener: socket.socket
     address: str
+    grpc: GrpcListener | None
     first_start: FirstStart | None
 
     def run(self) -> None:
         """Until SIGTERM or Ctrl-C."""
         config = uvicorn.Config(
-            create_app(self.installation),
+            create_app(self.installation, self.grpc),
             log_config=None,
             access_log=False,
             server_header=False,
@@ -52,6 +57,8 @@ def run_server(settings: Settings, host: str, port: int) -> None:
     with open_server(settings, host, port) as server:
         if server.first_start:
             print(describe_first_start(server, server.first_start))
+        if server.grpc:
+            print(f"OTLP/gRPC is on {_address(host, server.grpc.port)}")
         print(f"tracebell is listening on {server.address}", flush=True)
         server.run()
 
@@ -63,9 +70,10 @@ def open_server(settings: Settings, host: str, port: int) -> Iterator[Server]:
         address = _address(host, listener.getsockname()[1])
         if "base_url" not in settings.model_fields_set:
             settings = settings.model_copy(update={"base_url": address})
+        grpc = _listen_for_grpc(settings, listener)
         installation = Installation.open(settings)
         with closing(installation.database):
-            yield Server(installation, listener, address, _prepare(installation))
+            yield Server(installation, listener, address, grpc, _prepare(installation))
 
 
 def _prepare(installation: Installation) -> FirstStart | None:
@@ -109,6 +117,25 @@ def _listen(host: str, port: int) -> socket.socket:
     return listener
 
 
+def _listen_for_grpc(settings: Settings, beside: socket.socket) -> GrpcListener | None:
+    host, port = beside.getsockname()[0], settings.grpc_port
+    try:
+        # gRPC's own failure gives no cause, and fills the terminal.
+        socket.create_server((host, port), family=beside.family).close()
+        return GrpcListener(_host_and_port(host, port))
+    except (OSError, RuntimeError) as error:
+        reason = os.strerror(error.errno or 0).lower() if isinstance(error, OSError) else "it cannot be bound"
+        problem = f"cannot listen for gRPC on {host}, port {port}: {reason}; choose another with TRACEBELL_GRPC_PORT"
+    if "grpc_port" in settings.model_fields_set:
+        raise Invalid(problem)
+    log.warning("gRPC is off: %s", problem)
+    return None
+
+
 def _address(host: str, port: int) -> str:
     host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
-    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+    return f"http://{_host_and_port(host, port)}"
+
+
+def _host_and_port(host: str, port: int) -> str:
+    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"

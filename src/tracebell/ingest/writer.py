@@ -11,12 +11,13 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 
 from tracebell import metrics
 from tracebell.accounts import projects
-from tracebell.capture.reader import read_request
+from tracebell.capture.reader import Capture, read_request
 from tracebell.clock import DAY, Clock
 from tracebell.errors import Unavailable
 from tracebell.ingest.replies import for_the_sender
 from tracebell.ingest.storing import Parcel, store
 from tracebell.model.project import Project
+from tracebell.secrets import Vault
 from tracebell.storage.database import Database
 from tracebell.storage.span_store import SpanStore
 
@@ -38,9 +39,10 @@ class _Job:
 class Writer:
     """Runs inside a `with` block, and on leaving it stores all that it has taken."""
 
-    def __init__(self, database: Database, spans: SpanStore, clock: Clock) -> None:
+    def __init__(self, database: Database, spans: SpanStore, vault: Vault, clock: Clock) -> None:
         self._database = database
         self._spans = spans
+        self._vault = vault
         self._clock = clock
         self._lines: dict[int, deque[_Job]] = {}  # one for each project, served in turn
         self._queued_bytes: Counter[int] = Counter()
@@ -106,8 +108,7 @@ class Writer:
             if not job.reply.set_running_or_notify_cancel():
                 continue
             try:
-                now = self._clock()
-                capture = read_request(job.parse(), now, oldest=now - job.project.retention_days * DAY)
+                capture = self._read(job)
                 parcel = Parcel.of(job.project.id, capture)
             except Exception as error:
                 job.reply.set_exception(for_the_sender(error))
@@ -116,6 +117,11 @@ class Writer:
                 span_count += parcel.span_count
                 size += sum(len(block.content) for block in capture.blocks)
         return decoded
+
+    def _read(self, job: _Job) -> Capture:
+        project, now = job.project, self._clock()
+        oldest, digest_key = now - project.retention_days * DAY, self._vault.digest_key(project.id)
+        return read_request(job.parse(), now, oldest, policy=project.content_policy, digest_key=digest_key)
 
     def _commit(self, decoded: list[tuple[_Job, Parcel]]) -> None:
         if not decoded:

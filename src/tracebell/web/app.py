@@ -1,7 +1,7 @@
 """The web role."""
 
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, nullcontext
 from importlib.metadata import version
 
 from fastapi import FastAPI
@@ -9,12 +9,16 @@ from fastapi import FastAPI
 from tracebell.ingest.writer import Writer
 from tracebell.service.installation import Installation
 from tracebell.web import api, errors, health, otlp
+from tracebell.web.grpc import GrpcListener
 
 
-def create_app(installation: Installation) -> FastAPI:
+def create_app(installation: Installation, grpc: GrpcListener | None = None) -> FastAPI:
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
-        with Writer(installation.database, installation.spans, installation.clock) as app.state.writer:
+        app.state.writer = writer = Writer(
+            installation.database, installation.spans, installation.vault, installation.clock
+        )
+        with writer, grpc.serving(installation, writer) if grpc else nullcontext():
             yield
 
     # FastAPI's own documentation pages load their scripts from a CDN.

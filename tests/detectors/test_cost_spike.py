@@ -4,7 +4,8 @@ from support.clock import NOW
 from support.history import judge_trace, judge_window
 from support.steps import embedding, llm, many, offending, tool, trace
 from tracebell.clock import DAY, HOUR, floor
-from tracebell.detectors.cost_spike import DAILY_DETECTOR, TRACE_DETECTOR
+from tracebell.detectors.cost_spike import BUDGET_DETECTOR, DAILY_DETECTOR, TRACE_DETECTOR
+from tracebell.model.money import DOLLAR
 
 TODAY = floor(NOW, DAY)
 
@@ -93,3 +94,28 @@ def test_today_ends_now(start, fires):
 def test_a_resolve_does_not_shorten_the_day():
     [firing] = judge_window(DAILY_DETECTOR, days(9, 1, 1), not_before=NOW)
     assert firing.numbers["observed"] == 9
+
+
+def test_a_day_over_budget_fires_with_no_baseline():
+    [firing] = judge_window(BUDGET_DETECTOR, days(14.8), daily_budget=10 * DOLLAR)
+    assert (firing.detector, firing.failure_class, firing.severity) == ("cost_spike", "cost_budget_daily", "critical")
+    assert firing.evidence == "today $14.80 vs $10.00 budget"
+    assert firing.numbers == {"observed": 14.8, "threshold": 10}
+    assert (firing.period, firing.alerts_each_period, len(firing.offenders)) == (TODAY, True, 1)
+
+
+@pytest.mark.parametrize(
+    ("costs", "budget", "periods"),
+    [
+        ((10,), 10 * DOLLAR, []),
+        (("10.000000001",), 10 * DOLLAR, [TODAY]),
+        ((11, 11), 10 * DOLLAR, [TODAY]),
+        ((1, 11), 10 * DOLLAR, [TODAY - DAY]),
+        ((6, 6, 11), 10 * DOLLAR, []),
+        ((0.01,), 0, [TODAY]),
+        ((None,), 0, []),
+        ((1000,), None, []),
+    ],
+)
+def test_the_budget_judges_today_and_else_yesterday(costs, budget, periods):
+    assert [firing.period for firing in judge_window(BUDGET_DETECTOR, days(*costs), daily_budget=budget)] == periods

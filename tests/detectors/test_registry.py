@@ -13,8 +13,14 @@ def test_each_name_has_a_unit():
         ("agent_loop", "calls"),
         ("token_explosion", "tokens"),
         ("cost_spike", "dollars"),
+        ("tool_loop", "calls"),
+        ("tool_failure_streak", "calls"),
+        ("provider_error", "calls"),
+        ("empty_reply", "calls"),
         ("tool_error_rate", "percent"),
         ("latency_regression", "ms"),
+        ("provider_error_rate", "percent"),
+        ("silence", "traces"),
     ]
 
 
@@ -26,7 +32,7 @@ def test_each_detector_says_what_to_look_at_and_is_in_the_manual():
 
 
 def test_a_healthy_trace_at_the_floors_fires_nothing_and_reads_no_baseline():
-    healthy = trace(llm(500), tool(), llm(700), tool(), llm(900), tool(), llm(4000, dollars=0.5))
+    healthy = trace(llm(500), tool(), llm(700), tool(), llm(900), tool(), llm(4000, dollars=0.5), finished=True)
     history = MemoryHistory()
     for detector in registry.TRACE_DETECTORS:
         assert list(detector.detect(healthy, TrailingBaselines(history))) == []

@@ -35,3 +35,37 @@ def test_each_model_fires_once_with_all_its_calls():
     assert offending(known) == [0, 3]
     assert (unknown.failure_class, unknown.evidence) == ("unknown", "1 unknown call stopped at the token budget")
     assert unknown.numbers == {"observed": 1, "threshold": 1}
+
+
+@pytest.mark.parametrize(
+    "reason",
+    [None, "", "tool_calls", "tool-calls", "tool_call", "TOOL_CALLS", "toolCalls", "tool_use", "function_call"],
+)
+def test_it_is_inferred_from_the_cap_where_the_reason_cannot_tell(reason):
+    [firing] = detect(llm(finish=reason, completion=64, token_cap=64))
+    assert firing.evidence == (
+        "1 gpt-4o call stopped at the token budget (64 completion tokens), inferred from the request's cap"
+    )
+    assert firing.numbers == {"observed": 1, "threshold": 1, "completion_tokens": 64, "inferred": 1}
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"completion": 63},
+        {"completion": None},
+        {"token_cap": None},
+        {"token_cap": 0},
+        {"finish": "stop"},
+        {"finish": "MALFORMED_FUNCTION_CALL"},
+        {"failed": True},
+        {"cancelled": True},
+    ],
+)
+def test_nothing_is_inferred_otherwise(change):
+    assert detect(llm(**{"finish": None, "completion": 64, "token_cap": 64} | change)) == []
+
+
+def test_the_evidence_counts_the_inferred_calls_among_reported_ones():
+    [firing] = detect(llm(finish="length", token_cap=20), llm(finish=None, token_cap=19))
+    assert firing.evidence.endswith("(up to 20 completion tokens), 1 of them inferred from the request's cap")

@@ -23,6 +23,12 @@ class MemoryHistory:
             groups.setdefault(_subject(call), []).append(call)
         return [_usage(*subject, calls) for subject, calls in groups.items()]
 
+    def trace_count(self, since, until):
+        return sum(since <= trace.start < until for trace in self.traces)
+
+    def latest_trace_start(self, until):
+        return max((trace.start for trace in self.traces if trace.start < until), default=None)
+
     def distribution(self, metric, model, since, until):
         return Distribution.of(value for _, value in self._samples(metric, model, since, until))
 
@@ -75,5 +81,5 @@ def judge_trace(detector, trace, past=()):
     return list(detector.detect(trace, TrailingBaselines(MemoryHistory([*past, trace]))))
 
 
-def judge_window(detector, traces, not_before=0):
-    return list(detector.detect(Window(MemoryHistory(traces), NOW, not_before)))
+def judge_window(detector, traces, not_before=0, daily_budget=None):
+    return list(detector.detect(Window(MemoryHistory(traces), NOW, not_before, daily_budget)))

@@ -22,10 +22,15 @@ class Call(NamedTuple):
     took: int = SECOND
     failed: bool = False
     exact: bool = True
+    tool: ToolFacts | None = None
 
 
-def llm(tokens=1000, model="gpt-4o", *, name="chat", finish="stop", completion=20, **call):
-    facts = LlmFacts(request_model=model, prompt_tokens=tokens, completion_tokens=completion, finish_reason=finish)
+def llm(tokens=1000, model="gpt-4o", *, name="chat", finish="stop", completion=20, **more):
+    """`more` holds fields of `Call` and of `LlmFacts`."""
+    call = {field: more.pop(field) for field in Call._fields if field in more}
+    facts = LlmFacts(
+        request_model=model, prompt_tokens=tokens, completion_tokens=completion, finish_reason=finish, **more
+    )
     return Call(Kind.LLM, name, facts, **call)
 
 
@@ -33,24 +38,25 @@ def embedding(tokens=1000, model="text-embedding-3-small", **call):
     return Call(Kind.EMBEDDING, "embed", LlmFacts(request_model=model, prompt_tokens=tokens), **call)
 
 
-def tool(name="search_orders", **call):
-    return Call(Kind.TOOL, name, **call)
+def tool(name="search_orders", arguments=None, result=None, **call):
+    """Arguments and results are text, and stand for their own digests."""
+    digests = (None if text is None else text.encode() for text in (arguments, result))
+    return Call(Kind.TOOL, name, tool=ToolFacts(name, *digests), **call)
 
 
-def trace(*calls, start=RECENT, trace_id=None):
+def trace(*calls, start=RECENT, trace_id=None, finished=False):
     """A trace with no root, whose first call starts at `start`. Each span id is the call's position, in hex."""
     spans, steps, embeddings = [], [], []
     for position, call in enumerate(calls):
         start += call.gap if position else 0
         end = start + call.took
         shared = {"span_id": f"{position:016x}", "kind": call.kind, "name": call.name, "llm": call.llm}
-        shared |= {"start": start, "end": end, "received": end, "failed": call.failed}
-        tool_facts = ToolFacts(call.name) if call.kind == Kind.TOOL else None
-        spans.append(Span(**shared, parent_id="f" * 16, tool=tool_facts, timing="exact" if call.exact else "inferred"))
+        shared |= {"start": start, "end": end, "received": end, "failed": call.failed, "tool": call.tool}
+        spans.append(Span(**shared, parent_id="f" * 16, timing="exact" if call.exact else "inferred"))
         step = Step(**shared, exact=call.exact, cost=None if call.dollars is None else from_dollars(call.dollars))
         (embeddings if call.kind == Kind.EMBEDDING else steps).append(step)
     cost = known_sum(step.cost for step in steps + embeddings)
-    return Trace(trace_id or f"{spans[0].start:032x}", spans, steps, embeddings, cost, root=None)
+    return Trace(trace_id or f"{spans[0].start:032x}", spans, steps, embeddings, cost, root=None, quiet=finished)
 
 
 def many(count, call, start=RECENT):

@@ -3,20 +3,22 @@
 import http.client
 import json
 import threading
+from collections.abc import Iterable
 from contextlib import closing, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
 from tracebell.accounts.first_start import FirstStart
-from tracebell.cli.demo_traffic import demo_requests
+from tracebell.cli.demo_traffic import DAILY_BUDGET_USD, quiet_requests, support_requests
 from tracebell.cli.serve import Server, open_server
 from tracebell.cli.tables import print_table
 from tracebell.model.firing import Severity
 from tracebell.secrets import random_text
 from tracebell.settings import load_settings
 
-PROJECT_NAME = "Demo (made-up traffic)"
+SUPPORT_PROJECT = "Demo support (made-up traffic)"
+QUIET_PROJECT = "Demo returns (made-up traffic)"
 
 
 def run_demo(port: int) -> None:
@@ -30,30 +32,44 @@ def run_demo(port: int) -> None:
 
 
 def _fill(server: Server, first_start: FirstStart, token: str) -> None:
-    project = f"/api/v1/projects/{first_start.project.id}"
     connection = http.client.HTTPConnection(*server.listener.getsockname())
 
     def call(method: str, path: str, bearer: str, body: bytes = b"", media_type: str = "application/json") -> Any:
         connection.request(method, path, body, {"Authorization": f"Bearer {bearer}", "Content-Type": media_type})
         reply = connection.getresponse()
         content = reply.read()
-        if reply.status != 200:
+        if reply.status not in (200, 201):
             raise RuntimeError(f"the demo's {method} {path} got {reply.status}: {content!r}")
         return json.loads(content) if content else None
 
+    def send(project_id: int, ingest_key: str, requests: Iterable[bytes]) -> None:
+        for body in requests:
+            call("POST", "/v1/traces", ingest_key, body, "application/x-protobuf")
+        call("POST", f"/api/v1/projects/{project_id}/sweep", token)
+
     with closing(connection), suppress(ConnectionError):  # the demo was stopped before it was ready
-        call("PATCH", project, token, json.dumps({"name": PROJECT_NAME}).encode())
-        for body in demo_requests(server.installation.clock()):
-            call("POST", "/v1/traces", first_start.ingest_key, body, "application/x-protobuf")
-        call("POST", f"{project}/sweep", token)
-        incidents = call("GET", f"{project}/incidents", token)["items"]
-        print_table(
-            ["Severity", "Detector", "Failure class", "Count", "Evidence"],
-            [
-                (Severity(i["severity"]), i["detector"], i["failure_class"], i["occurrence_count"], i["evidence"])
-                for i in incidents
-            ],
-        )
+        support_id, now = first_start.project.id, server.installation.clock()
+        change = {"name": SUPPORT_PROJECT, "daily_budget_usd": DAILY_BUDGET_USD}
+        call("PATCH", f"/api/v1/projects/{support_id}", token, json.dumps(change).encode())
+        send(support_id, first_start.ingest_key, support_requests(now))
+        quiet = call("POST", "/api/v1/projects", token, json.dumps({"name": QUIET_PROJECT}).encode())
+        send(quiet["id"], quiet["ingest_key"], quiet_requests(now))
+        names = {support_id: SUPPORT_PROJECT, quiet["id"]: QUIET_PROJECT}
+        _print_incidents(call("GET", "/api/v1/incidents", token)["items"], names)
         print(f"  Ingest key: {first_start.ingest_key}")
         print(f"  Try: curl -H 'Authorization: Bearer {token}' {server.address}/api/v1/incidents\n")
         print(f"The demo is ready on {server.address}. Ctrl-C stops it and deletes its data.", flush=True)
+
+
+def _print_incidents(incidents: list[dict[str, Any]], project_names: dict[int, str]) -> None:
+    print_table(
+        ["Project", "Severity", "Detector", "Failure class", "Count", "Evidence"],
+        [
+            (
+                project_names[incident["project_id"]],
+                Severity(incident["severity"]),
+                *(incident[field] for field in ("detector", "failure_class", "occurrence_count", "evidence")),
+            )
+            for incident in incidents
+        ],
+    )

@@ -12,6 +12,8 @@ GPT_4O, GPT_4O_MINI, SONNET, OPUS = "gpt-4o", "gpt-4o-mini", "claude-sonnet-4-5"
 MAX_TOKENS = 1024
 
 _Attributes = dict[str, str | int | list[str]]
+_Part = dict[str, object]
+_INSTRUCTIONS = "You help the customers of an online shop. Look an order up before you answer, and keep it short."
 _RESULTS: dict[str, dict[str, object]] = {
     "search_orders": {"status": "shipped", "items": 2, "total": "84.90 EUR"},
     "track_parcel": {"status": "in transit", "last_scan": "regional depot", "days_to_go": 2},
@@ -47,8 +49,10 @@ TOPICS = (PARCEL, REFUND, RETURNS, ADDRESS)
 class Run:
     """One customer's question. Each call starts when the one before has ended."""
 
-    def __init__(self, scope: ScopeSpans, random: Random, start: int) -> None:
+    def __init__(self, scope: ScopeSpans, random: Random, start: int, agent: str) -> None:
         self._scope, self._random, self._start, self._time = scope, random, start, start
+        self._agent = agent
+        self._messages: list[str] = []  # after the question, each as JSON
         self._trace_id, self._root_id = random.randbytes(16), random.randbytes(8)
         self._order = f"A-{random.randrange(10_000, 100_000)}"
         self.topic = random.choice(TOPICS)
@@ -56,20 +60,23 @@ class Run:
         self.prompt_tokens = random.randint(900, 1500)
         self.llm_ms = (400, 1800)
 
-    def use(self, tool: str, error: str | None = None) -> None:
+    def use(self, tool: str, error: str | None = None, **more_arguments: str) -> None:
         """The model asks for a tool, and the tool's result joins the prompt."""
-        arguments = {"order_id": self._order}
-        self._chat(
-            {"type": "tool_call", "name": tool, "arguments": arguments}, "tool_calls", self._random.randint(20, 60)
-        )
+        arguments, call_id = {"order_id": self._order, **more_arguments}, f"call_{self._random.randbytes(6).hex()}"
+        request: _Part = {"type": "tool_call", "id": call_id, "name": tool, "arguments": arguments}
+        self._chat([request], "tool_calls", self._random.randint(20, 60))
+        result = {"error": error} if error else arguments | _RESULTS[tool]
         attributes: _Attributes = {
             "gen_ai.operation.name": "execute_tool",
             "gen_ai.tool.name": tool,
+            "gen_ai.tool.call.id": call_id,
             "gen_ai.tool.call.arguments": json.dumps(arguments),
         }
         if not error:
-            attributes["gen_ai.tool.call.result"] = json.dumps(arguments | _RESULTS[tool])
+            attributes["gen_ai.tool.call.result"] = json.dumps(result)
         self._call(f"execute_tool {tool}", self._random.randint(30, 400), attributes, error)
+        response: _Part = {"type": "tool_call_response", "id": call_id, "response": result}
+        self._messages += [_message("assistant", [request]), _message("tool", [response])]
         self.prompt_tokens += self._random.randint(120, 320)
 
     def use_tools(self) -> None:
@@ -77,33 +84,46 @@ class Run:
             self.use(tool)
 
     def reply(self, text: str | None = None, finish: str = "stop", tokens: int | None = None) -> None:
-        self._chat(
-            {"type": "text", "content": text or self.topic.answer}, finish, tokens or self._random.randint(30, 160)
-        )
+        self._chat([_text(text or self.topic.answer)], finish, tokens or self._random.randint(30, 160))
+
+    def reply_with_nothing(self) -> None:
+        self._chat([], "stop", 1)
+
+    def fail_to_reach_model(self, error_type: str, error: str) -> None:
+        attributes = self._request() | {"error.type": error_type}
+        self._call(f"chat {self.model}", self._random.randint(150, 400), attributes, error)
+
+    def forget(self, prompt_tokens: int) -> None:
+        """Drop everything but the question from the prompt."""
+        self._messages, self.prompt_tokens = [], prompt_tokens
 
     def finish(self) -> None:
         attributes: _Attributes = {
             "gen_ai.operation.name": "invoke_agent",
-            "gen_ai.agent.name": "support",
             "session.id": f"chat-{self._order}",
             "user.id": f"customer-{self._random.randrange(1000, 1600)}",
         }
-        self._record("invoke_agent support", self._root_id, b"", self._start, attributes)
+        self._record(f"invoke_agent {self._agent}", self._root_id, b"", self._start, attributes)
 
-    def _chat(self, reply: dict[str, object], finish: str, tokens: int) -> None:
-        question = {"type": "text", "content": self.topic.question.format(self._order)}
-        attributes: _Attributes = {
+    def _request(self) -> _Attributes:
+        question = _message("user", [_text(self.topic.question.format(self._order))])
+        return {
             "gen_ai.operation.name": "chat",
             "gen_ai.provider.name": "anthropic" if self.model.startswith("claude") else "openai",
             "gen_ai.request.model": self.model,
             "gen_ai.request.max_tokens": MAX_TOKENS,
+            "gen_ai.system_instructions": json.dumps([_text(_INSTRUCTIONS)]),
+            "gen_ai.input.messages": f"[{', '.join([question, *self._messages])}]",
+        }
+
+    def _chat(self, reply: list[_Part], finish: str, tokens: int) -> None:
+        response: _Attributes = {
             "gen_ai.usage.input_tokens": self.prompt_tokens,
             "gen_ai.usage.output_tokens": tokens,
             "gen_ai.response.finish_reasons": [finish],
-            "gen_ai.input.messages": json.dumps([{"role": "user", "parts": [question]}]),
-            "gen_ai.output.messages": json.dumps([{"role": "assistant", "parts": [reply], "finish_reason": finish}]),
+            "gen_ai.output.messages": json.dumps([{"role": "assistant", "parts": reply, "finish_reason": finish}]),
         }
-        self._call(f"chat {self.model}", self._random.randint(*self.llm_ms), attributes)
+        self._call(f"chat {self.model}", self._random.randint(*self.llm_ms), self._request() | response)
 
     def _call(self, name: str, took_ms: int, attributes: _Attributes, error: str | None = None) -> None:
         start = self._time
@@ -117,7 +137,7 @@ class Run:
         span.start_time_unix_nano, span.end_time_unix_nano = start, self._time
         if error:
             span.status.code, span.status.message = Status.STATUS_CODE_ERROR, error
-        for key, value in attributes.items():
+        for key, value in (attributes | {"gen_ai.agent.name": self._agent}).items():
             slot = span.attributes.add(key=key).value
             if isinstance(value, str):
                 slot.string_value = value
@@ -126,3 +146,11 @@ class Run:
             else:
                 for item in value:
                     slot.array_value.values.add(string_value=item)
+
+
+def _text(content: str) -> _Part:
+    return {"type": "text", "content": content}
+
+
+def _message(role: str, parts: list[_Part]) -> str:
+    return json.dumps({"role": role, "parts": parts})

@@ -44,7 +44,9 @@ class GrpcListener:
         """On leaving, it answers the calls that it has taken."""
         # On the wire a stream of one is a unary call. Taken so, no message is read before its key is checked.
         # It has no deserializer, because protobuf's own would refuse a whole request for one bad span.
-        export = grpc.stream_unary_rpc_method_handler(_Export(installation, writer))
+        export: grpc.RpcMethodHandler[bytes, bytes] = grpc.stream_unary_rpc_method_handler(
+            _Export(installation, writer)
+        )
         self._server.add_generic_rpc_handlers([grpc.method_handlers_generic_handler(SERVICE, {"Export": export})])
         self._server.start()
         try:

@@ -5,10 +5,11 @@ import pytest
 from support import otlp
 from support.pipeline import Pipeline
 from tracebell.accounts import projects
-from tracebell.capture.reader import TRACE_FULL
+from tracebell.capture.reader import TOO_OLD, TRACE_FULL
 from tracebell.errors import Unauthenticated, Unavailable
 from tracebell.ingest import storing
 from tracebell.ingest.writer import MAX_QUEUED_BYTES_PER_PROJECT, Writer
+from tracebell.storage import losses
 
 
 @pytest.fixture
@@ -93,3 +94,13 @@ def test_a_rolled_back_commit_takes_no_span_from_a_request(writer, pipeline, spa
     assert isinstance(first.exception(0), Unavailable)
     assert second.result(0) == {}
     assert len(stored_ids(pipeline, spans[0].trace_id)) == 4
+
+
+def test_rejected_spans_add_up_for_their_own_project(writer, installation, pipeline, clock):
+    other = Pipeline(installation, "other")
+    for _ in range(2):
+        submit(writer, pipeline, otlp.run(1, otlp.llm(), otlp.llm()))
+    drain(writer)
+    with installation.database.read() as connection:
+        assert losses.of(connection, pipeline.project.id) == [(TOO_OLD, 6, clock())]
+        assert losses.of(connection, other.project.id) == []

@@ -1,7 +1,7 @@
 import json
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from opentelemetry.proto.common.v1.common_pb2 import InstrumentationScope
 from opentelemetry.proto.resource.v1.resource_pb2 import Resource
@@ -90,6 +90,8 @@ VALUES = st.recursive(LEAVES, lambda v: st.lists(v) | st.dictionaries(TEXTS, v) 
 
 @settings(max_examples=300, derandomize=True, deadline=None)
 @given(VALUES, st.booleans())
+@example({"token": -4111111111111111}, False)
+@example(json.dumps("a@b.cdé@example.com"), False)
 def test_json_stays_json(value, ascii_only):
     assert len(json.loads(masked(json.dumps([value], ensure_ascii=ascii_only)))) == 1
 

@@ -22,6 +22,7 @@ _OPTIONS.max_mem = 32 * 2**20
 _ESCAPE = r"\\u[[:xdigit:]]{4}|\\[bfnrt]|%[[:xdigit:]]{2}"
 _WORD_START = rf"(?:{_ESCAPE}|^|[^[:alnum:]])"
 _STARTS_IN_ESCAPE = re.compile(rb"\\(?:[bfnrt]|u[0-9a-fA-F]{4})")
+_NUMBER = re.compile(rb"-?\d[\d.eE+-]*")
 _OPENS_JSON = re.compile(rb"\s*[{\[]")
 _BEFORE_NUMBER, _AFTER_NUMBER = re.compile(rb"[:,\[](?:\s|\\+n)*-?\Z"), re.compile(rb"(?:\s|\\+n)*[,}\]]")
 
@@ -91,6 +92,8 @@ class _Rule:
             if not self._confirm(text[start:end]) or (start and _STARTS_IN_ESCAPE.match(text, start - 1)):
                 position = start + 1
                 continue
+            while start > copied and text.startswith(b"\\\\", start - 1):  # a run of backslashes goes whole
+                start -= 1
             pieces += [text[copied:start], b"0" if _is_json_number(text, start, end) else self._placeholder]
             copied = position = end
         return b"".join([*pieces, text[copied:]])
@@ -98,7 +101,7 @@ class _Rule:
 
 def _is_json_number(text: bytes, start: int, end: int) -> bool:
     return bool(
-        text[start:end].isdigit()
+        _NUMBER.fullmatch(text, start, end)
         and _OPENS_JSON.match(text, 0, 256)
         and _BEFORE_NUMBER.search(text, max(0, start - 256), start)
         and _AFTER_NUMBER.match(text, end)

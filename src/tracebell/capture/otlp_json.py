@@ -23,6 +23,7 @@ _SPAN_KINDS = dict(Span.SpanKind.items())
 _STATUS_CODES = dict(Status.StatusCode.items())
 _MALFORMED_ID = b"?"  # of a length that no id has
 
+_DECODER = json.JSONDecoder()
 _STRING_OR_BRACKET = re.compile(r'"(?:[^"\\]++|\\.)*+"?|(?P<open>[\[{])|(?P<close>[\]}])', re.DOTALL)
 _PRUNED_DEPTH = 8 * MAX_NESTING  # a level of nesting takes at most four of JSON, so what is left is still too deep
 _HOPELESS_DEPTH = 100_000
@@ -34,10 +35,22 @@ def parse_json(body: bytes) -> ExportTraceServiceRequest:
         try:
             document = json.loads(text)
         except RecursionError:
-            document = json.loads(_pruned(text))
+            document = json.loads(_pruned(text, 0))
     except ValueError as error:
         raise Unreadable(f"This is not valid JSON: {error}") from error
     return from_json_object(document)
+
+
+def decode_json(text: str, start: int) -> tuple[object, int]:
+    """The JSON document at `start`, and where it ends. Raises `ValueError` as `json` does."""
+    try:
+        return _DECODER.raw_decode(text, start)
+    except RecursionError:
+        try:
+            document, length = _DECODER.raw_decode(_pruned(text, start))
+        except json.JSONDecodeError as error:
+            raise json.JSONDecodeError(error.msg, text, start + error.pos) from None
+        return document, start + length
 
 
 def from_json_object(document: object) -> ExportTraceServiceRequest:
@@ -47,22 +60,26 @@ def from_json_object(document: object) -> ExportTraceServiceRequest:
     return request
 
 
-def _pruned(text: str) -> str:
-    """The text without its deepest parts, so that a span too deep to parse does not cost its neighbours."""
-    kept, depth, resume = [], 0, 0
-    for token in _STRING_OR_BRACKET.finditer(text):
+def _pruned(text: str, start: int) -> str:
+    """One document with its deepest parts blanked, so that a span too deep to parse does not cost its neighbours."""
+    kept, depth, resume, end = [], 0, start, len(text)
+    for token in _STRING_OR_BRACKET.finditer(text, start):
         if token.lastgroup == "open":
             depth += 1
             if depth == _PRUNED_DEPTH:
-                kept.append(text[resume : token.start()])
-                resume = len(text)
+                kept.append(text[resume : token.end()])
+                resume = token.end()
             elif depth == _HOPELESS_DEPTH:
                 raise Unreadable(f"The JSON is nested too deeply. Attributes may nest {MAX_NESTING} levels.")
         elif token.lastgroup == "close":
             if depth == _PRUNED_DEPTH:
-                resume = token.end()
+                kept.append(" " * (token.start() - resume))
+                resume = token.start()
             depth -= 1
-    return "null".join([*kept, text[resume:]])
+            if not depth:
+                end = token.end()
+                break
+    return "".join([*kept, text[resume:end] if depth < _PRUNED_DEPTH else " " * (end - resume)])
 
 
 def _members(parent: object, key: str) -> list[Any]:
@@ -75,12 +92,13 @@ def _members(parent: object, key: str) -> list[Any]:
 
 
 def _fill_resource_spans(target: ResourceSpans, source: Object) -> None:
-    scope_sources = _members(source, "scopeSpans")
+    scope_sources = _members(source, "scopeSpans") or _members(source, "instrumentationLibrarySpans")
     resource_is_sound = _attempt(_fill_resource, target.resource, source.get("resource") or {})
     for scope_source in scope_sources:
         span_sources = _members(scope_source, "spans")
         scope_spans = target.scope_spans.add()
-        scope_is_sound = _attempt(_fill_scope, scope_spans.scope, scope_source.get("scope") or {})
+        scope = scope_source.get("scope") or scope_source.get("instrumentationLibrary")  # its name before OTLP 0.15
+        scope_is_sound = _attempt(_fill_scope, scope_spans.scope, scope or {})
         for span_source in span_sources:
             span = scope_spans.spans.add()
             if resource_is_sound and scope_is_sound:
@@ -178,6 +196,9 @@ def _enum(value: str | int | None, names: dict[str, Any]) -> Any:
 
 def _id(value: str | None) -> bytes:
     try:
-        return b"" if value is None else bytes.fromhex(value)
-    except (TypeError, ValueError):
+        if value is None:
+            return b""
+        # Tempo and protobuf's own JSON writer use base64, which pads an id of either length.
+        return urlsafe_b64decode(value) if value.endswith("=") else bytes.fromhex(value)
+    except (AttributeError, ValueError):
         return _MALFORMED_ID

@@ -1,5 +1,6 @@
 """OTLP's protobuf encoding, for the cases in which a request must be taken apart or put together span by span."""
 
+import re
 from typing import Any
 
 from google.protobuf.empty_pb2 import Empty
@@ -16,6 +17,9 @@ ORIGIN = 1
 MEMBERS = 2
 
 _LENGTH_DELIMITED = 2
+_MAX_DEPTH = 100  # protobuf's own
+_HALF_SURROGATE = re.compile(rb"\xed[\xa0-\xbf][\x80-\xbf]")
+_REPLACEMENT = "\N{REPLACEMENT CHARACTER}".encode()  # as long as what it replaces, so every length still holds
 
 
 def parse_protobuf(body: bytes) -> ExportTraceServiceRequest:
@@ -60,14 +64,35 @@ def _fill_resource_spans(target: ResourceSpans, encoded: bytes) -> None:
 
 def _fill(target: Message, encoded: bytes) -> bool:
     try:
-        target.ParseFromString(encoded)
+        target.ParseFromString(_without_half_surrogates(encoded, target.DESCRIPTOR))
     except DecodeError:
         target.Clear()
         return False
     return True
 
 
+def _without_half_surrogates(encoded: bytes, descriptor: Any, depth: int = 0) -> bytes:
+    """Only strings are touched: an id or a time may hold the same bytes."""
+    if depth > _MAX_DEPTH or not _HALF_SURROGATE.search(encoded):
+        return encoded
+    mended, position = bytearray(encoded), 0
+    for field in _delimited(encoded):
+        start = encoded.index(field.data, position)
+        position = start + len(field.data)
+        if (known := descriptor.fields_by_number.get(field.field_number)) is None:
+            continue
+        if known.type == known.TYPE_STRING:
+            mended[start:position] = _HALF_SURROGATE.sub(_REPLACEMENT, field.data)
+        elif known.message_type:
+            mended[start:position] = _without_half_surrogates(field.data, known.message_type, depth + 1)
+    return bytes(mended)
+
+
 def _fields(encoded: bytes, number: int) -> list[bytes]:
     """The messages in one field, still encoded."""
+    return [field.data for field in _delimited(encoded) if field.field_number == number]
+
+
+def _delimited(encoded: bytes) -> list[Any]:
     fields: Any = UnknownFieldSet(Empty.FromString(encoded))  # its type stub leaves out iteration
-    return [field.data for field in fields if (field.field_number, field.wire_type) == (number, _LENGTH_DELIMITED)]
+    return [field for field in fields if field.wire_type == _LENGTH_DELIMITED]

@@ -62,7 +62,12 @@ def demo(port: Port = 4318) -> None:
 
 @app.command()
 def scan(
-    files: Annotated[list[Path], typer.Argument(help="OTLP protobuf, JSON or JSON lines, plain or gzipped.")],
+    files: Annotated[
+        list[Path],
+        typer.Argument(
+            help="OTLP, Collector, Jaeger or Tempo files, folders of them, or - for standard input.", readable=False
+        ),
+    ],
     as_json: Annotated[bool, typer.Option("--json", help="Print the report as JSON.")] = False,
     now: Annotated[
         str | None, typer.Option(help="Where windows end, as ISO 8601.", show_default="the end of the latest span")

@@ -1,10 +1,12 @@
 """`tracebell scan`: the server's own ingest and sweep, on a database that is thrown away."""
 
+import sys
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from datetime import datetime
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -14,15 +16,19 @@ from rich.progress import Progress
 
 from tracebell.accounts import projects, workspaces
 from tracebell.capture.reader import read_request
-from tracebell.cli.trace_files import read_requests
+from tracebell.cli.text import printable
+from tracebell.cli.trace_files import TraceFiles, name_of
 from tracebell.clock import END_OF_TIME, from_datetime
-from tracebell.errors import Invalid
+from tracebell.errors import Invalid, Unreadable
 from tracebell.incidents import store as incident_store
 from tracebell.incidents.sweep import Sweeper
+from tracebell.ingest.replies import describe
 from tracebell.ingest.storing import Parcel, store
 from tracebell.model.block import Block
 from tracebell.model.incident import Incident, Occurrence
 from tracebell.model.summary import TraceSummary
+from tracebell.service import coverage
+from tracebell.service.coverage import Coverage
 from tracebell.storage import due, sweep_states
 from tracebell.storage.database import Database
 from tracebell.storage.schema import metadata
@@ -41,14 +47,25 @@ class Report:
     rejected: Counter[str]
     errors: dict[str, int]
     """How often each detector raised."""
+    coverage: Coverage
 
 
 def scan_files(paths: Sequence[Path], now: str | None) -> Report:
     moment = None if now is None else _parse_time(now)
     console = Console(stderr=True)
     with Progress(console=console, transient=True, disable=not console.is_terminal) as progress:
-        files = progress.track(paths, description="Reading")
-        return scan_requests((request for path in files for request in read_requests(path)), moment, progress)
+        task = progress.add_task("Reading", total=None)
+        files = TraceFiles(paths)
+        progress.update(task, total=files.size)
+        report = scan_requests(files.requests(partial(progress.advance, task), _notify), moment, progress)
+    if not report.spans:
+        names = ", ".join(map(name_of, paths[:3])) + (" and others" if paths[3:] else "")
+        raise Unreadable(f"{names}: no traces were found. {describe(report.rejected)}".strip())
+    return report
+
+
+def _notify(notice: str) -> None:
+    print(f"tracebell: {printable(notice)}", file=sys.stderr)
 
 
 def scan_requests(
@@ -57,8 +74,9 @@ def scan_requests(
     with TemporaryDirectory(prefix="tracebell-scan-") as folder, closing(Database(Path(folder))) as database:
         scan = _Scan(database)
         latest_end = scan.load(requests)
-        scan.sweep(max(latest_end if now is None else now, _RECEIVED), progress or Progress(disable=True))
-        return scan.report()
+        now = max(latest_end if now is None else now, _RECEIVED)
+        scan.sweep(now, progress or Progress(disable=True))
+        return scan.report(now)
 
 
 class _Scan:
@@ -92,7 +110,8 @@ class _Scan:
                 progress.update(task, completed=total - self._unswept())
         sweeper.sweep_windows(self._project_id)
 
-    def report(self) -> Report:
+    def report(self, now: int) -> Report:
+        covered = coverage.measure(self._database, self._spans, self._project_id, now)
         with self._database.read() as connection:
             totals = self._spans.totals(connection, self._project_id)
             incidents = incident_store.search(connection, incident_store.IncidentFilter(), 0, None, None)
@@ -103,6 +122,7 @@ class _Scan:
                 occurrences={i.id: incident_store.occurrences(connection, i.id, None, None)[::-1] for i in incidents},
                 rejected=self._rejected,
                 errors=sweep_states.error_totals(connection),
+                coverage=covered,
             )
 
     def _unswept(self) -> int:

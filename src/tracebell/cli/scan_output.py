@@ -2,17 +2,21 @@
 
 import json
 import sys
+from collections.abc import Iterator
 from typing import Any
 
 from tracebell.cli.scan import Report
 from tracebell.cli.tables import print_table
-from tracebell.cli.text import counted
+from tracebell.cli.text import counted, printable
 from tracebell.ingest.replies import describe
 from tracebell.model.incident import Incident
 from tracebell.model.money import to_dollars
 from tracebell.model.trace import known_sum
+from tracebell.service.coverage import Coverage
 from tracebell.service.incident_views import OccurrenceView
-from tracebell.service.traces import TraceView
+from tracebell.service.trace_views import TraceView
+
+_MODELS_SHOWN = 5
 
 
 def show(report: Report, *, as_json: bool) -> None:
@@ -20,6 +24,7 @@ def show(report: Report, *, as_json: bool) -> None:
         print(json.dumps(to_json(report)))
     else:
         _show_table(report)
+        print("\n".join(map(printable, _coverage_lines(report.coverage))))
     if report.rejected:
         print(f"tracebell: some spans were left out. {describe(report.rejected)}", file=sys.stderr)
     for detector, count in report.errors.items():
@@ -32,6 +37,7 @@ def to_json(report: Report) -> dict[str, Any]:
         "rejected_spans": dict(report.rejected),
         "traces": [TraceView.of(summary).model_dump() for summary in report.traces],
         "incidents": [_incident_json(report, incident) for incident in report.incidents],
+        "coverage": report.coverage.model_dump(),
     }
 
 
@@ -60,3 +66,23 @@ def _show_table(report: Report) -> None:
         f"{counted(len(report.incidents), 'incident')} in {counted(len(report.traces), 'trace')} "
         f"({counted(report.spans, 'span')}, {'no known cost' if cost is None else f'${cost:,.2f}'})"
     )
+
+
+def _coverage_lines(coverage: Coverage) -> Iterator[str]:
+    """Detectors in the same plight share a line."""
+    groups: dict[tuple[str, str], list[str]] = {}
+    for each in sorted(coverage.detectors, key=lambda each: (each.state, each.fix is not None)):
+        state = "partly blind" if each.state == "active" and each.blind_percent else each.state
+        groups.setdefault((state, f": {each.reason}; {each.fix}" if each.fix else ""), []).append(each.detector)
+    yield ""
+    yield f"Coverage, judged from {counted(coverage.sampled_traces, 'trace')}"
+    for (label, why), detectors in groups.items():
+        yield f"  {label:<12}  {', '.join(detectors)}{why}"
+    if unpriced := coverage.unpriced_models:
+        named = ", ".join(f"{each.model} ({counted(each.calls, 'call')})" for each in unpriced[:_MODELS_SHOWN])
+        more = len(unpriced[_MODELS_SHOWN:])
+        yield f"  {'unpriced':<12}  {named}" + (f" and {more:,} more" if more else "")
+    for rejected in coverage.rejected_spans:
+        yield f"  {'rejected':<12}  {counted(rejected.spans, 'span')}: {rejected.reason}"
+    for warning in coverage.warnings:
+        yield f"  {'warning':<12}  {warning}"

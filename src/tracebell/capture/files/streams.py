@@ -1,0 +1,93 @@
+"""A file's bytes, read a piece at a time and unpacked within limits."""
+
+import zlib
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
+
+import zstandard
+
+from tracebell.errors import TooLarge, Unreadable
+
+MAX_DOCUMENT_BYTES = 256 * 2**20
+MAX_EXPANSION = 500
+"""How many times its own size a file may unpack to, once that is more than one document's worth."""
+ZSTD_MAGIC = zstandard.FRAME_HEADER
+
+_GZIP_MAGIC = b"\x1f\x8b"
+_ZSTD_SKIPPABLE_MAGIC = b"\x50\x2a\x4d\x18"
+_PACKED_STEP = 2**10  # zstd cannot be told when to stop, and makes at most 32 MiB of this
+
+
+def over_limit() -> TooLarge:
+    return TooLarge(f"One document is over the limit of {MAX_DOCUMENT_BYTES >> 20} MiB, uncompressed. Split it up.")
+
+
+@contextmanager
+def located(place: str) -> Iterator[None]:
+    """Puts the place before the message of a refusal."""
+    try:
+        yield
+    except (Unreadable, TooLarge) as error:
+        raise (TooLarge if isinstance(error, TooLarge) else Unreadable)(f"{place}: {error}") from None
+
+
+class Stream:
+    """Unlike a buffered file on a pipe, it peeks as far as it is asked to."""
+
+    def __init__(self, chunks: Iterable[bytes]) -> None:
+        self._chunks = iter(chunks)
+        self._buffer = bytearray()
+
+    def peek(self, size: int) -> bytes:
+        while len(self._buffer) < size and (chunk := next(self._chunks, None)) is not None:
+            self._buffer += chunk
+        return bytes(memoryview(self._buffer)[:size])
+
+    def read(self, size: int) -> bytes:
+        data = self.peek(size)
+        del self._buffer[:size]
+        return data
+
+
+class Unpacker:
+    """Serves one file, and keeps count of what it unpacks to."""
+
+    def __init__(self) -> None:
+        self._file_bytes = 0
+        self._unpacked_bytes = 0
+
+    def measured(self, chunks: Iterable[bytes]) -> Iterator[bytes]:
+        for chunk in chunks:
+            self._file_bytes += len(chunk)
+            yield chunk
+
+    def unpacked(self, stream: Stream) -> Stream:
+        """The stream itself, if it is not compressed."""
+        magic = stream.peek(len(ZSTD_MAGIC))
+        if magic.startswith(_GZIP_MAGIC):
+            return Stream(self._unpack(stream, "gzip", partial(zlib.decompressobj, zlib.MAX_WBITS | 16)))
+        if magic in (ZSTD_MAGIC, _ZSTD_SKIPPABLE_MAGIC):
+            return Stream(self._unpack(stream, "zstd", zstandard.ZstdDecompressor().decompressobj))
+        return stream
+
+    def _unpack(self, stream: Stream, name: str, start_member: Callable[[], Any]) -> Iterator[bytes]:
+        # Not zstandard's own reader, which takes a file that is cut short for a whole one.
+        member = start_member()
+        while packed := (member.eof and member.unused_data) or stream.read(_PACKED_STEP):
+            if member.eof:
+                member = start_member()
+            try:
+                chunk = member.decompress(packed)
+            except (zlib.error, zstandard.ZstdError) as error:
+                raise Unreadable(f"The {name} data is damaged: {error}") from None
+            self._unpacked_bytes += len(chunk)
+            if self._unpacked_bytes > max(MAX_DOCUMENT_BYTES, MAX_EXPANSION * self._file_bytes):
+                raise TooLarge(
+                    f"It unpacks to over the limit of {MAX_DOCUMENT_BYTES >> 20} MiB and {MAX_EXPANSION} times its "
+                    "own size. If you trust it, unpack it first."
+                )
+            yield chunk
+        if not member.eof:
+            raise Unreadable(f"The {name} data is cut short.")

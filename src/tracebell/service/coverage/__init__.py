@@ -1,0 +1,78 @@
+"""What tracebell can and cannot see of a project, so that a quiet one is not mistaken for a healthy one."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from tracebell.accounts import access
+from tracebell.accounts.access import Actor, Right
+from tracebell.clock import DAY, END_OF_TIME, to_text
+from tracebell.detectors import registry
+from tracebell.model.history import History
+from tracebell.model.span import Kind
+from tracebell.model.trace import UNKNOWN_MODEL
+from tracebell.service.coverage.rules import judge
+from tracebell.service.coverage.sample import Sample, latest_traces
+from tracebell.service.coverage.views import Coverage, DetectorErrors, RejectedSpans, UnpricedModel
+from tracebell.service.installation import Installation
+from tracebell.service.shapes import optional_time
+from tracebell.storage import losses, sweep_health
+from tracebell.storage.database import Database
+from tracebell.storage.span_store import SpanStore
+
+__all__ = ["Coverage", "get", "measure"]
+
+MAX_UNPRICED_MODELS = 100
+_ENVIRONMENTS_NAMED = 5
+
+
+def get(installation: Installation, actor: Actor, project_id: int) -> Coverage:
+    with installation.database.read() as connection:
+        access.project_for(connection, actor, project_id, needs=Right.READ)
+    return measure(installation.database, installation.spans, project_id, installation.clock())
+
+
+def measure(database: Database, spans: SpanStore, project_id: int, now: int) -> Coverage:
+    with database.read() as connection:
+        summaries, traces = latest_traces(connection, spans, project_id)
+        rejected = losses.of(connection, project_id)
+        errors = sweep_health.errors_of(connection, project_id)
+        swept_at = sweep_health.windows_swept_at(connection, project_id)
+    sample = Sample(summaries, traces, spans.history(project_id), now)
+    return Coverage(
+        detectors=[judge(name, sample) for name in registry.NAMES],
+        sampled_traces=len(traces),
+        latest_trace_at=optional_time(sample.latest_start),
+        unpriced_models=_unpriced_models(sample.history),
+        rejected_spans=[
+            RejectedSpans(reason=reason, spans=count, last_at=to_text(last_at) if last_at > 0 else None)
+            for reason, count, last_at in rejected
+        ],
+        environments=sample.environments,
+        warnings=list(_warnings(sample)),
+        detector_errors=[
+            DetectorErrors(detector=detector, count=count, last_error=message, last_at=to_text(last_at))
+            for detector, count, message, last_at in errors
+        ],
+        windows_swept_at=optional_time(swept_at),
+    )
+
+
+def _unpriced_models(history: History) -> list[UnpricedModel]:
+    unpriced: Counter[str] = Counter()
+    for usage in history.usage(0, END_OF_TIME):
+        if usage.kind != Kind.TOOL and (calls := usage.calls - usage.priced - usage.failed) > 0:
+            unpriced[usage.name or UNKNOWN_MODEL] += calls
+    return [UnpricedModel(model=model, calls=calls) for model, calls in unpriced.most_common(MAX_UNPRICED_MODELS)]
+
+
+def _warnings(sample: Sample) -> Iterator[str]:
+    if sample.latest_start is None:
+        yield "No trace has been swept yet, so nothing is being watched."
+    elif sample.latest_start < sample.now - DAY:
+        yield f"No trace has started since {to_text(sample.latest_start)}. Check that the agent still exports."
+    if len(names := sample.environments) > 1:
+        listed = ", ".join(names[:_ENVIRONMENTS_NAMED]) + (" and others" if names[_ENVIRONMENTS_NAMED:] else "")
+        yield (
+            f"These traces mix environments ({listed}), so an incident opened by one hides the same alert for "
+            "another. Give each environment its own project."
+        )

@@ -1,0 +1,50 @@
+"""The latest traces of a project, within bounds that keep coverage quick."""
+
+from collections import Counter
+
+from sqlalchemy import Connection
+
+from tracebell.capture.assembly import assemble
+from tracebell.capture.pricing import Prices
+from tracebell.model.history import History
+from tracebell.model.span import LlmFacts
+from tracebell.model.summary import TraceSummary
+from tracebell.model.trace import Trace
+from tracebell.storage.span_store import SpanStore
+
+MAX_TRACES = 500
+MAX_SPANS = 20_000
+MAX_MODELS = 10
+
+
+class _NoPrices(Prices):
+    """The summaries already say which calls have a price."""
+
+    def cost(self, llm: LlmFacts, at: int) -> None:
+        return None
+
+
+def latest_traces(connection: Connection, spans: SpanStore, project_id: int) -> tuple[list[TraceSummary], list[Trace]]:
+    """A trace that does not fit is passed over. If none fits, a part of the latest stands for all."""
+    latest = spans.list_traces(connection, project_id, None, MAX_TRACES)
+    chosen, room = [], MAX_SPANS
+    for summary in latest:
+        if summary.span_count <= room:
+            chosen.append(summary)
+            room -= summary.span_count
+    chosen = chosen or latest[:1]
+    stored, prices = spans.read_facts(connection, project_id, [each.trace_id for each in chosen]), _NoPrices()
+    return latest, [assemble(trace_id, found[:MAX_SPANS], prices) for trace_id, found in stored.items()]
+
+
+class Sample:
+    def __init__(self, summaries: list[TraceSummary], traces: list[Trace], history: History, now: int) -> None:
+        self.summaries, self.history, self.now = summaries, history, now
+        self.latest_start = summaries[0].start if summaries else None
+        self.llm_calls = [step for trace in traces for step in trace.steps if step.llm]
+        self.tool_calls = [step for trace in traces for step in trace.steps if step.tool]
+        self.answered = [step.llm for step in self.llm_calls if step.llm and not (step.failed or step.llm.cancelled)]
+        """The facts of the LLM calls that can be expected to have a reply and token counts."""
+        called = Counter(model for step in self.llm_calls if (model := step.model))
+        self.models = sorted(called, key=lambda model: (-called[model], model))[:MAX_MODELS]
+        self.environments = sorted({name for t in traces for span in t.spans if (name := span.labels.environment)})

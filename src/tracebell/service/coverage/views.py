@@ -1,0 +1,52 @@
+"""Coverage, as every interface shows it."""
+
+from typing import Literal
+
+from tracebell.service.shapes import Time, View
+
+State = Literal["active", "learning", "blind"]
+
+
+class DetectorCoverage(View):
+    detector: str
+    state: State
+    reason: str
+    fix: str | None
+    """Null if the detector lacks nothing."""
+    blind_percent: int
+    """The share of its calls that lack a fact that it needs. Above 0, an active detector is partly blind."""
+
+
+class UnpricedModel(View):
+    model: str
+    calls: int
+    """Stored calls that have no cost and did not fail."""
+
+
+class RejectedSpans(View):
+    reason: str
+    spans: int
+    last_at: Time | None
+    """Null in a scan."""
+
+
+class DetectorErrors(View):
+    detector: str
+    count: int
+    last_error: str
+    last_at: Time
+
+
+class Coverage(View):
+    detectors: list[DetectorCoverage]
+    sampled_traces: int
+    """How many of the latest traces were looked at."""
+    latest_trace_at: Time | None
+    unpriced_models: list[UnpricedModel]
+    """The most called first."""
+    rejected_spans: list[RejectedSpans]
+    environments: list[str]
+    """Those of the sampled spans."""
+    warnings: list[str]
+    detector_errors: list[DetectorErrors]
+    windows_swept_at: Time | None

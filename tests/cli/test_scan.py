@@ -7,6 +7,7 @@ from typer.testing import CliRunner
 from support.clock import NOW
 from support.otlp import body, llm, run, runs, tool
 from tracebell.cli.main import app
+from tracebell.cli.trace_files import TraceFiles
 
 
 def scan(*arguments, **options):
@@ -81,3 +82,56 @@ def test_unreadable_input_is_named_in_one_line(tmp_path, saved):
         result = scan(*arguments)
         assert (result.exit_code, result.stdout, result.stderr.count("\n")) == (2, "", 1)
         assert cause in result.stderr
+
+
+def test_a_folder_is_read_to_its_depths_and_other_files_are_skipped(tmp_path, saved):
+    (tmp_path / "may/.git").mkdir(parents=True)
+    (tmp_path / "may/up").symlink_to(tmp_path)
+    for name in ("wrong.json", "may/no-extension", ".hidden", "may/.git/hidden"):
+        saved(run(NOW, llm()), name)
+    (tmp_path / "README.md").write_text("# Traces")
+    (tmp_path / "labels.json").write_text('{"a": "failed"}')
+    result = scan(tmp_path, "--json")
+    assert (result.exit_code, json.loads(result.stdout)["spans"]) == (0, 4)
+    assert result.stderr.splitlines() == [
+        f"tracebell: skipped {tmp_path / name}: it holds no traces" for name in ("README.md", "labels.json")
+    ]
+    assert scan(tmp_path, tmp_path / "labels.json").exit_code == 2
+
+
+def test_a_damaged_file_in_a_folder_is_not_skipped(tmp_path, saved):
+    saved(run(NOW, llm()))
+    (tmp_path / "cut").write_text('{"resourceSpans": [')
+    result = scan(tmp_path)
+    assert result.exit_code == 2
+    assert f"{tmp_path / 'cut'}: line 1: This is not valid JSON" in result.stderr
+
+
+def test_standard_input():
+    assert json.loads(scan("-", "--json", input=gzip.compress(body(run(NOW, llm())))).stdout)["spans"] == 2
+    assert "standard input: line 1" in scan("-", input=b"words").stderr
+
+
+@pytest.mark.parametrize("content", [b"", b"{}", b"[]", b'{"resourceLogs": []}', body(run(0))], ids=range(5))
+def test_finding_no_traces_is_an_error(tmp_path, content):
+    (tmp_path / "file").write_bytes(content)
+    for path in (tmp_path, tmp_path / "file"):
+        result = scan(path)
+        assert (result.exit_code, result.stdout) == (2, "")
+        assert f"{path}: no traces were found" in result.stderr
+
+
+def test_progress_counts_the_bytes_of_the_files(tmp_path, saved):
+    size = saved(run(NOW, llm()), "a.gz").stat().st_size + saved(run(NOW, llm())).stat().st_size
+    files, pieces = TraceFiles([tmp_path]), []
+    assert len(list(files.requests(pieces.append, pytest.fail))) == 2
+    assert files.size == sum(pieces) == size
+
+
+def test_the_report_ends_with_coverage(saved):
+    path = saved([*run(NOW, llm(model="own\x1b[2J"), llm(None), llm(700)), *run(0)])
+    output = scan(path).stdout
+    assert "partly blind  retry_storm, agent_loop: 33% of calls have no token counts; ask for usage" in output
+    assert "own\\x1b[2J (1 call)" in output
+    coverage = json.loads(scan(path, "--json").stdout)["coverage"]
+    assert coverage["rejected_spans"] == [{"reason": "no start time", "spans": 1, "last_at": None}]

@@ -74,7 +74,7 @@ class Unpacker:
 
     def _unpack(self, stream: Stream, name: str, start_member: Callable[[], Any]) -> Iterator[bytes]:
         # Not zstandard's own reader, which takes a file that is cut short for a whole one.
-        member = start_member()
+        member, held, allowance = start_member(), [], 0
         while packed := (member.eof and member.unused_data) or stream.read(_PACKED_STEP):
             if member.eof:
                 member = start_member()
@@ -88,6 +88,12 @@ class Unpacker:
                     f"It unpacks to over the limit of {MAX_DOCUMENT_BYTES >> 20} MiB and {MAX_EXPANSION} times its "
                     "own size. If you trust it, unpack it first."
                 )
-            yield chunk
+            # What may be a bomb is held back, so that no time goes into parsing it before it is refused.
+            held.append(chunk)
+            allowance += MAX_EXPANSION * (len(packed) - len(member.unused_data)) - len(chunk)
+            if allowance >= 0:
+                yield from held
+                held.clear()
         if not member.eof:
             raise Unreadable(f"The {name} data is cut short.")
+        yield from held

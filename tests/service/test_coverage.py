@@ -1,0 +1,114 @@
+import pytest
+from fastapi.testclient import TestClient
+
+from support.otlp import llm, run, runs, tool
+from support.pipeline import Pipeline
+from tracebell.clock import DAY, HOUR, MINUTE, to_text
+from tracebell.detectors import registry
+from tracebell.service import coverage
+from tracebell.service.coverage import rules, sample
+from tracebell.storage import sweep_states
+from tracebell.web.app import create_app
+
+REPLY = {"gen_ai.output.messages": '[{"role": "assistant", "parts": [{"type": "text", "content": "Done."}]}]'}
+
+
+def measure(pipeline):
+    return coverage.measure(pipeline.database, pipeline.spans, pipeline.project.id, pipeline.clock())
+
+
+def of(pipeline, detector):
+    [found] = [each for each in measure(pipeline).detectors if each.detector == detector]
+    return found
+
+
+def test_every_detector_has_a_rule():
+    assert set(rules.NEEDS) == set(registry.NAMES)
+
+
+def test_a_project_without_traces_is_blind(pipeline, installation, clock):
+    Pipeline(installation, "another").sweep(run(clock() - MINUTE, llm(model="theirs")))
+    found = measure(pipeline)
+    assert {(each.state, each.reason) for each in found.detectors} == {("blind", "no traces yet")}
+    assert (found.unpriced_models, len(found.warnings)) == ([], 1)
+
+
+def test_a_busy_week_of_whole_traces_leaves_nothing_to_fix(pipeline, clock):
+    steps = llm(extra=REPLY), tool(arguments="{}", result="found")
+    pipeline.sweep([span for back in range(8) for span in runs(20, clock() - back * DAY - 5 * MINUTE, *steps)])
+    found = measure(pipeline)
+    assert {each.detector: (each.state, each.fix) for each in found.detectors} == dict.fromkeys(
+        registry.NAMES, ("active", None)
+    )
+    assert (found.warnings, found.sampled_traces) == ([], 160)
+
+
+@pytest.mark.parametrize(("lacking", "state", "percent"), [(0, "active", 0), (5, "active", 50), (6, "blind", 60)])
+def test_missing_token_counts_blind_a_detector_partly_or_wholly(pipeline, clock, lacking, state, percent):
+    pipeline.sweep(run(clock() - MINUTE, *[llm(None)] * lacking, *[llm()] * (10 - lacking), llm(None, failed=True)))
+    found = of(pipeline, "retry_storm")
+    assert (found.state, found.blind_percent) == (state, percent)
+    if lacking:
+        assert (found.reason, found.fix) == (f"{percent}% of calls have no token counts", "ask for usage on streams")
+
+
+@pytest.mark.parametrize(
+    ("step", "detector", "reason"),
+    [
+        (llm(finish=None), "truncation", "100% of calls have no finish reason"),
+        (llm(), "empty_reply", "100% of calls have no captured reply"),
+        (llm(model="own"), "cost_spike", "100% of calls have no price"),
+        (llm(model=None), "token_explosion", "100% of calls name no model"),
+        (llm(), "tool_error_rate", "no tool calls in the latest traces"),
+        (tool(), "provider_error", "no LLM calls in the latest traces"),
+    ],
+)
+def test_a_blind_detector_says_why(pipeline, clock, step, detector, reason):
+    pipeline.sweep(run(clock() - MINUTE, step))
+    found = of(pipeline, detector)
+    assert (found.state, found.reason) == ("blind", reason)
+
+
+def test_baselines_are_learnt_sample_by_sample(pipeline, clock):
+    pipeline.sweep(runs(12, clock() - 5 * MINUTE, llm()))
+    learning = {each.detector: each.reason for each in measure(pipeline).detectors if each.state == "learning"}
+    assert learning.keys() == {"token_explosion", "cost_spike", "latency_regression", "silence"}
+    assert learning["token_explosion"] == "12 of 20 samples for gpt-4o"
+    assert learning["silence"] == "0 of 7 days had 10 traces in this hour"
+
+    pipeline.sweep([*runs(8, clock() - 3 * HOUR, llm()), *run(clock() - MINUTE, llm(model="gpt-4o-mini"))])
+    found = of(pipeline, "token_explosion")
+    assert (found.state, found.reason) == ("active", "1 of 20 samples for gpt-4o-mini")
+
+
+def test_mixed_environments_and_old_traffic_are_warned_of(pipeline, clock):
+    for name in ("staging", "production"):
+        pipeline.send(run(clock() - 2 * DAY, llm()), resource={"deployment.environment.name": name})
+    pipeline.sweep()
+    stale, mixed = measure(pipeline).warnings
+    assert to_text(clock() - 2 * DAY) in stale
+    assert "(production, staging)" in mixed
+
+
+@pytest.mark.parametrize(("sizes", "sampled"), [((3, 3, 3), 2), ((20, 3), 1), ((20,), 1)])
+def test_the_sample_is_bounded(pipeline, clock, monkeypatch, sizes, sampled):
+    monkeypatch.setattr(sample, "MAX_SPANS", 10)
+    for age, size in enumerate(sizes, 1):
+        pipeline.sweep(run(clock() - age * MINUTE, *[llm()] * size))
+    assert (measure(pipeline).sampled_traces, of(pipeline, "truncation").state) == (sampled, "active")
+
+
+def test_the_route_lists_losses_unpriced_models_and_errors(pipeline, installation, clock):
+    now = to_text(clock())
+    pipeline.sweep([*run(clock() - MINUTE, llm(), *[llm(model="own")] * 2, llm(model="own", failed=True)), *run(0)])
+    with pipeline.database.write() as connection:
+        sweep_states.note_errors(connection, pipeline.project.id, [("silence", "KeyError: 1")], clock())
+    with TestClient(create_app(installation), headers={"Authorization": "Bearer test-admin-token"}) as api:
+        found = api.get(f"/api/v1/projects/{pipeline.project.id}/coverage").json()
+        assert api.get("/api/v1/projects/999/coverage").status_code == 404
+    assert found["unpriced_models"] == [{"model": "own", "calls": 2}]
+    assert found["rejected_spans"] == [{"reason": "no start time", "spans": 1, "last_at": now}]
+    assert found["detector_errors"] == [
+        {"detector": "silence", "count": 1, "last_error": "KeyError: 1", "last_at": now}
+    ]
+    assert found["windows_swept_at"] == now

@@ -13,7 +13,7 @@ from tracebell.model.trace import Trace
 from tracebell.storage.span_store import SpanStore
 
 MAX_TRACES = 500
-MAX_SPANS = 20_000
+MAX_SPANS = 10_000
 MAX_MODELS = 10
 
 

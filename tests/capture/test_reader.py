@@ -8,7 +8,7 @@ from tracebell.capture.content import StoredEvent, StoredSpan, stored_spans
 from tracebell.capture.limits import CUT_MARK, MAX_VALUE_BYTES
 from tracebell.clock import END_OF_TIME, SECOND
 from tracebell.errors import TooLarge
-from tracebell.model.span import Kind, Span, ToolFacts
+from tracebell.model.span import Kind, Labels, Span, ToolFacts
 
 NOW = 1_800_000_000 * SECOND
 STEP = Draft("step", trace_id="ab" * 16, span_id="cd" * 8, start=NOW)
@@ -49,7 +49,8 @@ def test_span_becomes_its_facts():
         received=NOW,
         failed=True,
         tool=ToolFacts("refund"),
-        release="1.2",
+        labels=Labels(release="1.2"),
+        scope="tests",
     )
     assert (block.trace_id, block.spans[1].parent_id, block.spans[1].failed) == (root.trace_id, None, False)
 
@@ -120,7 +121,7 @@ def test_names_are_cut_and_lose_their_nuls():
     call, step, _ = only_block(
         request(run(NOW, replace(llm(model=name), name=name), tool(name)), {"service.version": name})
     ).spans
-    assert {call.name, call.llm.model, call.release, step.tool.name} == {"a" + "é" * 255}
+    assert {call.name, call.llm.model, call.labels.release, step.tool.name} == {"a" + "é" * 255}
 
 
 @pytest.mark.parametrize("container", ["array", "map"])

@@ -1,11 +1,12 @@
 """OTLP attributes as Python values, and as the kinds of fact that they carry."""
 
 from base64 import b64encode
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any, TypeAlias
 
 from google.protobuf.internal.containers import RepeatedCompositeFieldContainer
 from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
+from opentelemetry.proto.trace.v1.trace_pb2 import Span
 
 from tracebell.model import money
 from tracebell.model.span import MAX_NAME_LENGTH
@@ -16,22 +17,35 @@ KeyValues: TypeAlias = "RepeatedCompositeFieldContainer[KeyValue]"
 MAX_TOKENS = 10**10
 MAX_DOLLARS = 10_000
 
+# Their attributes have names of the conventions, and are read as the span's own.
+_EXTENDING_EVENTS = frozenset({"exception", "gen_ai.content.completion", "gen_ai.client.inference.operation.details"})
+
 
 class Attributes:
     """Decodes only the values that are asked for. Of several keys, the first with a usable value answers."""
 
-    __slots__ = ("_keys", "_pairs")
+    __slots__ = ("_events", "_pairs", "keys")
 
-    def __init__(self, pairs: Iterable[KeyValue]) -> None:
+    def __init__(self, pairs: Iterable[KeyValue], events: Sequence[Span.Event] = ()) -> None:
         self._pairs = {pair.key: pair for pair in pairs}
-        self._keys = " ".join(self._pairs)
+        self._events = events
+        if events:
+            extensions = (event for event in events if event.name in _EXTENDING_EVENTS)
+            self._pairs = {pair.key: pair for event in extensions for pair in event.attributes} | self._pairs
+        self.keys = self._pairs.keys()
 
-    def mention(self, namespaces: Iterable[str]) -> bool:
-        """Whether some key contains one of the namespaces."""
-        return any(map(self._keys.__contains__, namespaces))
+    def events(self, name: str) -> list[dict[str, Any]]:
+        return [plain_map(event.attributes) for event in self._events if event.name == name]
 
-    def value(self, key: str) -> Any:
-        return plain(self._pairs[key].value) if key in self._pairs else None
+    def under(self, prefix: str) -> list[str]:
+        return [key for key in self._pairs if key.startswith(prefix)]
+
+    def value(self, *keys: str) -> Any:
+        for key in keys:
+            if key in self._pairs:
+                value = self._pairs[key].value
+                return value.string_value or plain(value)
+        return None
 
     def text(self, key: str) -> str:
         """Empty if the value is missing or is no string."""
@@ -39,15 +53,17 @@ class Attributes:
 
     def name(self, *keys: str) -> str | None:
         for key in keys:
-            if key in self._pairs and (name := as_name(self._pairs[key].value.string_value)):
-                return name
+            if key in self._pairs and (name := self._pairs[key].value.string_value.replace("\0", "")):
+                return name[:MAX_NAME_LENGTH]
         return None
 
     def count(self, *keys: str, least: int = 0) -> int | None:
         for key in keys:
             if key in self._pairs:
                 value = self._pairs[key].value
-                if (count := as_count(value.int_value or plain(value), least)) is not None:
+                if 0 < (whole := value.int_value) <= MAX_TOKENS:
+                    return whole
+                if (count := as_count(plain(value), least)) is not None:
                     return count
         return None
 

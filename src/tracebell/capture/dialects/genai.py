@@ -1,81 +1,134 @@
-"""The OpenTelemetry GenAI convention, with the older names that libraries still send."""
-
-from msgspec import Struct
-from msgspec.json import Decoder
+"""The OpenTelemetry GenAI convention, with the older names and the spellings that libraries send."""
 
 from tracebell.capture.attributes import Attributes
-from tracebell.capture.dialects.values import finish_reason, from_json
-from tracebell.model.span import Kind, LlmFacts, ToolFacts
+from tracebell.capture.dialects.finish_reasons import finish_reason, reason_in
+from tracebell.capture.dialects.replies import is_empty, messages_are_empty
+from tracebell.capture.dialects.usage import TokenKeys, read_tokens
+from tracebell.capture.dialects.values import ToolCall, members, parsed
+from tracebell.model.span import Kind, LlmFacts
 
-NAMESPACES = ("gen_ai.", "operation.cost")
+PREFIXES = ("gen_ai.", "operation.cost")
 
-_KINDS = {
-    "chat": Kind.LLM,
-    "call_llm": Kind.LLM,
-    "completion": Kind.LLM,
-    "text_completion": Kind.LLM,
-    "generate_content": Kind.LLM,
-    "embedding": Kind.EMBEDDING,
-    "embeddings": Kind.EMBEDDING,
-    "execute_tool": Kind.TOOL,
-    "retrieval": Kind.RETRIEVAL,
-    "create_agent": Kind.AGENT,
-    "invoke_agent": Kind.AGENT,
-    "agent_step": Kind.TASK,
-    "execute_task": Kind.TASK,
-    "invoke_workflow": Kind.TASK,
+_OPERATIONS = {
+    Kind.LLM: (
+        *("chat", "text_completion", "generate_content", "call_llm", "converse", "converse_stream"),
+        *("chat.completions", "chat.streaming_completions", "text.completions", "text.streaming_completions"),
+        *("completion", "acompletion", "atext_completion", "responses", "aresponses", "anthropic_messages"),
+        *("chat_completion", "generate_content_stream", "agenerate_content"),
+    ),
+    Kind.EMBEDDING: ("embeddings", "embedding", "aembedding", "embed", "embed_content"),
+    Kind.TOOL: ("execute_tool",),
+    Kind.RETRIEVAL: ("retrieval", "retrieve", "vector_db_retrieve", "rerank"),
+    Kind.AGENT: ("invoke_agent", "create_agent"),
+    Kind.TASK: (
+        *("invoke_workflow", "agent_step", "execute_task", "plan"),
+        *("execute_event_loop_cycle", "invoke_graph", "invoke_swarm"),
+    ),
 }
+_KINDS = {operation: kind for kind, operations in _OPERATIONS.items() for operation in operations}
 
 
-class _Message(Struct):
-    finish_reason: object = None
+def _usage(*names: str) -> tuple[str, ...]:
+    return tuple(f"gen_ai.usage.{name}" for name in names)
 
 
-_MESSAGES = Decoder(list[_Message])
+_TOKENS = TokenKeys(
+    prompt=(*_usage("input_tokens", "prompt_tokens"), "gen_ai.response.prompt_tokens"),
+    completion=(*_usage("output_tokens", "completion_tokens"), "gen_ai.response.completion_tokens"),
+    cache_read=_usage(
+        *("cache_read.input_tokens", "cache_read_input_tokens", "input_tokens.cached", "cached_tokens"),
+        *("details.cache_read_tokens", "details.cache_read_input_tokens", "details.cached_tokens"),
+    ),
+    cache_write=_usage(
+        *("cache_creation.input_tokens", "cache_write.input_tokens", "input_tokens.cache_write"),
+        *("cache_creation_input_tokens", "cache_write_input_tokens"),
+        *("details.cache_write_tokens", "details.cache_creation_input_tokens"),
+    ),
+    reasoning=(
+        *_usage("reasoning.output_tokens", "reasoning_tokens", "output_tokens.reasoning"),
+        *_usage("details.reasoning_tokens", "details.thoughts_tokens", "experimental.reasoning_tokens"),
+        "llm.usage.reasoning_tokens",
+    ),
+    total=(*_usage("total_tokens"), "llm.usage.total_tokens"),
+)
 
 
 def kind(attributes: Attributes) -> Kind | None:
-    if operation := attributes.text("gen_ai.operation.name") or attributes.text("llm.request.type"):
-        return _KINDS.get(operation.lower())
-    # Early versions of the convention named no operation.
+    return kind_of_operation(attributes.text("gen_ai.operation.name"))
+
+
+def kind_of_operation(operation: str) -> Kind | None:
+    return _KINDS.get(operation.lower())
+
+
+def implied_kind(attributes: Attributes) -> Kind:
+    """Of a span that declares none. Early versions of the convention named no operation."""
+    if attributes.text("gen_ai.operation.name"):
+        return Kind.OTHER
     if attributes.text("gen_ai.tool.name"):
         return Kind.TOOL
-    return Kind.LLM if attributes.name("gen_ai.request.model", "gen_ai.response.model") else None
+    if model := attributes.name("gen_ai.request.model", "gen_ai.response.model"):
+        return Kind.EMBEDDING if "embed" in model.lower() else Kind.LLM
+    return Kind.OTHER
 
 
 def llm(attributes: Attributes) -> LlmFacts:
+    reply = parsed(attributes.value("gen_ai.output.messages", "gen_ai.completion")) or _choices(attributes)
+    reason = attributes.value(
+        "gen_ai.response.finish_reasons",
+        "gen_ai.response.finish_reason",
+        "gen_ai.response.stop_reason",
+        "anthropic.message.stop_reason",
+    )
+    empty = messages_are_empty(reply)
+    if empty is None and "gen_ai.output" in attributes.keys:  # any-agent: the text, or the tool calls as JSON
+        empty = is_empty(attributes.value("gen_ai.output"))
     return LlmFacts(
-        provider=attributes.name("gen_ai.provider.name", "gen_ai.system"),
-        request_model=attributes.name("gen_ai.request.model"),
-        response_model=attributes.name("gen_ai.response.model"),
-        prompt_tokens=attributes.count("gen_ai.usage.input_tokens", "gen_ai.usage.prompt_tokens", least=1),
-        completion_tokens=attributes.count("gen_ai.usage.output_tokens", "gen_ai.usage.completion_tokens"),
-        cache_read_tokens=attributes.count(
-            "gen_ai.usage.cache_read.input_tokens", "gen_ai.usage.cache_read_input_tokens"
-        ),
-        cache_write_tokens=attributes.count(
-            "gen_ai.usage.cache_creation.input_tokens",
-            "gen_ai.usage.cache_write.input_tokens",
-            "gen_ai.usage.cache_creation_input_tokens",
-        ),
-        token_cap=attributes.count("gen_ai.request.max_tokens", least=1),
-        finish_reason=finish_reason(attributes.value("gen_ai.response.finish_reasons"))
-        or finish_reason(_reasons_in_reply(attributes))
-        or attributes.name("gen_ai.completion.0.finish_reason"),
-        response_id=attributes.name("gen_ai.response.id"),
-        reported_cost=attributes.cost("gen_ai.usage.cost", "operation.cost"),
+        attributes.name("gen_ai.provider.name", "gen_ai.system"),
+        attributes.name("gen_ai.request.model"),
+        attributes.name("gen_ai.response.model"),
+        *read_tokens(attributes, _TOKENS),
+        attributes.count("gen_ai.request.max_tokens", "gen_ai.request.max_output_tokens", least=1),
+        finish_reason(reason) or reason_in(reply),
+        attributes.name("gen_ai.response.id"),
+        attributes.cost("gen_ai.usage.cost", "operation.cost"),
+        empty,
     )
 
 
-def tool(attributes: Attributes) -> ToolFacts:
-    return ToolFacts(name=attributes.name("gen_ai.tool.name"))
+def tool(attributes: Attributes) -> ToolCall:
+    arguments = attributes.value(
+        "gen_ai.tool.call.arguments", "gen_ai.tool.arguments", "gen_ai.tool.args", "gen_ai.tool.input"
+    )
+    result = attributes.value("gen_ai.tool.call.result", "gen_ai.tool.result", "gen_ai.tool.output", "gen_ai.output")
+    # Strands records a tool call as an exchange of messages.
+    if arguments is None:
+        arguments = attributes.value("gen_ai.input.messages") or _in_event(attributes, "gen_ai.tool.message", "content")
+    if result is None:
+        result = attributes.value("gen_ai.output.messages") or _in_event(attributes, "gen_ai.choice", "message")
+    return ToolCall(
+        attributes.name("gen_ai.tool.name"),
+        arguments,
+        result,
+        attributes.name("gen_ai.tool.call.id"),
+        attributes.value("gen_ai.tool.status", "tool.status") == "error"
+        or attributes.text("error.type") == "tool_error"  # the MCP convention's mark for `isError`
+        or None,
+    )
 
 
-def _reasons_in_reply(attributes: Attributes) -> list[object]:
-    """The reply is a structured value where the SDK supports those, and JSON elsewhere."""
-    reply = attributes.value("gen_ai.output.messages")
-    if isinstance(reply, str):
-        return [message.finish_reason for message in from_json(reply, _MESSAGES) or ()]
-    if isinstance(reply, list):
-        return [message.get("finish_reason") for message in reply if isinstance(message, dict)]
-    return []
+def _choices(attributes: Attributes) -> list[object]:
+    """An event holds a choice as its attributes, or as JSON in one of them."""
+    choices: list[object] = []
+    for event in attributes.events("gen_ai.choice"):
+        choice = members(event.get("gen_ai.event.content") or event.get("body")) or event
+        content = {key: value for key, value in choice.items() if key.startswith(("message", "content", "tool_calls"))}
+        if isinstance(message := parsed(content.get("message")), list | dict):
+            content["message"] = message
+        content.pop("message.role", None)
+        choices.append(content | {"finish_reason": choice.get("finish_reason")})
+    return choices
+
+
+def _in_event(attributes: Attributes, name: str, key: str) -> object:
+    return next((event.get(key) for event in attributes.events(name)), None)

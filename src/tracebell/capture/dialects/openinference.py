@@ -1,15 +1,19 @@
 """The OpenInference convention."""
 
-from functools import lru_cache
+import re
 
-from msgspec import Struct
-from msgspec.json import Decoder
+from tracebell.capture.attributes import Attributes, as_name
+from tracebell.capture.dialects.finish_reasons import finish_reason, reason_in
+from tracebell.capture.dialects.replies import flattened_is_empty, response_is_empty
+from tracebell.capture.dialects.requests import model_and_cap
+from tracebell.capture.dialects.usage import TokenKeys, read_tokens
+from tracebell.capture.dialects.values import ToolCall, members, parsed
+from tracebell.model.span import Kind, LlmFacts
 
-from tracebell.capture.attributes import Attributes, as_count, as_name
-from tracebell.capture.dialects.values import finish_reason, from_json
-from tracebell.model.span import Kind, LlmFacts, ToolFacts
-
-NAMESPACES = ("openinference.", "llm.")
+PREFIXES = (
+    *("openinference.", "embedding.", "tool.name", "input.value", "output.value", "llm.token_count.", "llm.cost."),
+    *("llm.model_name", "llm.provider", "llm.system", "llm.invocation_", "llm.finish_reason", "llm.output_messages."),
+)
 
 _KINDS = {
     "LLM": Kind.LLM,
@@ -23,25 +27,18 @@ _KINDS = {
     "GUARDRAIL": Kind.OTHER,
     "PROMPT": Kind.OTHER,
 }
-_LONGEST_CACHED_PARAMETERS = 4_096
-
-
-class _Parameters(Struct):
-    model: object = None
-    model_name: object = None
-    max_tokens: object = None
-    max_completion_tokens: object = None
-    max_output_tokens: object = None
-
-
-class _Response(Struct):
-    id: object = None
-    llm_output: "_Response | None" = None
-    """Where LangChain keeps the provider's response."""
-
-
-_PARAMETERS = Decoder(_Parameters)
-_RESPONSE = Decoder(_Response)
+_TOKENS = TokenKeys(
+    prompt=("llm.token_count.prompt",),
+    completion=("llm.token_count.completion",),
+    cache_read=("llm.token_count.prompt_details.cache_read",),
+    cache_write=("llm.token_count.prompt_details.cache_write",),
+    reasoning=("llm.token_count.completion_details.reasoning",),
+    total=("llm.token_count.total",),
+)
+_FIRST_MESSAGE = tuple(
+    f"llm.output_messages.0.message.{field}" for field in ("role", "content", "tool_calls.0.tool_call.function.name")
+)
+_LEADING_ID = re.compile(r'\{"id": ?"([^"]+)"')
 
 
 def kind(attributes: Attributes) -> Kind | None:
@@ -49,33 +46,50 @@ def kind(attributes: Attributes) -> Kind | None:
 
 
 def llm(attributes: Attributes) -> LlmFacts:
-    parameters = attributes.text("llm.invocation_parameters") or attributes.text("embedding.invocation_parameters")
-    read_parameters = _model_and_cap if len(parameters) > _LONGEST_CACHED_PARAMETERS else _cached_model_and_cap
-    request_model, token_cap = read_parameters(parameters)
-    response = from_json(attributes.text("output.value"), _RESPONSE)
+    model, cap = model_and_cap(attributes.value("llm.invocation_parameters", "embedding.invocation_parameters"))
+    reason = finish_reason(attributes.value("llm.finish_reason"))
+    empty = response_id = None
+    if not attributes.keys.isdisjoint(_FIRST_MESSAGE):
+        empty = flattened_is_empty(attributes, "llm.output_messages.")
+    elif "llm.choices.0.completion.text" in attributes.keys:
+        empty = flattened_is_empty(attributes, "llm.choices.")
+    if "output.value" in attributes.keys:
+        response = parsed(attributes.value("output.value"))
+        response_id = _response_id(response)
+        if not reason or (isinstance(response, dict) and response.get("incomplete_details")):
+            reason = reason_in(response) or reason
+        if empty is None:
+            empty = response_is_empty(response)
+        elif empty and isinstance(response, dict) and response_is_empty(response) is False:
+            empty = False  # a refusal or audio, which the messages leave out
     return LlmFacts(
-        provider=attributes.name("llm.provider", "llm.system"),
-        request_model=request_model,
-        response_model=attributes.name("llm.model_name", "embedding.model_name"),
-        prompt_tokens=attributes.count("llm.token_count.prompt", least=1),
-        completion_tokens=attributes.count("llm.token_count.completion"),
-        cache_read_tokens=attributes.count("llm.token_count.prompt_details.cache_read"),
-        cache_write_tokens=attributes.count("llm.token_count.prompt_details.cache_write"),
-        token_cap=token_cap,
-        finish_reason=finish_reason(attributes.text("llm.finish_reason") or attributes.value("llm.finish_reason")),
-        response_id=as_name((response.llm_output or response).id) if response else None,
-        reported_cost=attributes.cost("llm.cost.total"),
+        attributes.name("llm.provider", "llm.system"),
+        model or attributes.name("llm.request.model_name"),
+        attributes.name("llm.response.model_name", "llm.model_name", "embedding.model_name"),
+        *read_tokens(attributes, _TOKENS),
+        cap,
+        reason,
+        response_id,
+        attributes.cost("llm.cost.total"),
+        empty,
     )
 
 
-def tool(attributes: Attributes) -> ToolFacts:
-    return ToolFacts(name=attributes.name("tool.name"))
+def tool(attributes: Attributes) -> ToolCall:
+    return ToolCall(
+        attributes.name("tool.name"),
+        attributes.value("input.value"),
+        attributes.value("output.value"),
+        attributes.name("tool.id", "tool_call.id"),
+    )
 
 
-def _model_and_cap(text: str) -> tuple[str | None, int | None]:
-    parameters = from_json(text, _PARAMETERS) or _Parameters()
-    cap = parameters.max_completion_tokens or parameters.max_tokens or parameters.max_output_tokens
-    return as_name(parameters.model or parameters.model_name), as_count(cap, least=1)
-
-
-_cached_model_and_cap = lru_cache(maxsize=1_024)(_model_and_cap)  # an agent sends the same parameters on every call
+def _response_id(response: object) -> str | None:
+    if isinstance(response, str):  # a sender's redaction can break the JSON further on
+        found = _LEADING_ID.match(response)
+        return as_name(found and found[1])
+    if not isinstance(response, dict):
+        return None
+    if "llm_output" in response or "raw" in response:  # where LangChain and LlamaIndex keep the provider's response
+        response = members(response.get("llm_output") or response.get("raw"))
+    return as_name(response.get("id") or response.get("response_id") or response.get("responseId"))

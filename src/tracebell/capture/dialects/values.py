@@ -1,35 +1,57 @@
 """Shapes of value that several conventions share."""
 
-from typing import TypeVar
+import re
+from typing import Any
 
-from msgspec import DecodeError
+from msgspec import DecodeError, Struct
 from msgspec.json import Decoder
 
-from tracebell.capture.attributes import as_name
+# What libraries record in place of content that they were told to hide, or could not write down.
+_PLACEHOLDER = re.compile(
+    r"(?i)(__redacted__|[\[<]?redacted([ _-]by[ _-]\w+)?[\]>]?|\[scrubbed due to .{0,80}\]|\[filtered\]"
+    r"|<(elided|not specified|(not |non-|un)serializable)>)\Z"
+)
+_ESCAPE = re.compile(r"(?i)(\\\\|\\ud[89ab]\w\w\\ud[c-f]\w\w)|\\ud[89a-f]\w\w|\0")
 
-Shape = TypeVar("Shape")
 
-CUT_OFF_REASONS = frozenset({"length", "max_tokens", "max_output_tokens", "model_context_window_exceeded"})
+class ToolCall(Struct, frozen=True, gc=False):
+    """As a convention records it. The arguments and the result may be JSON text, and may be in an envelope."""
 
-_REASONS = Decoder(list[object] | str)
+    name: str | None = None
+    arguments: object = None
+    result: object = None
+    call_id: str | None = None
+    failed: bool | None = None
 
 
-def from_json(text: str, decoder: Decoder[Shape]) -> Shape | None:
-    """`None` unless the text is JSON of the decoder's shape."""
+def is_placeholder(value: object) -> bool:
+    return isinstance(value, str) and _PLACEHOLDER.match(value) is not None
+
+
+def parsed(value: object) -> Any:
+    """What the value holds if it is JSON text, else the value itself. SDKs without structured values send text."""
+    if not isinstance(value, str) or not value.lstrip().startswith(("{", "[", '"')):
+        return value
     try:
-        return decoder.decode(text) if text else None
+        return _JSON.decode(value)
     except (DecodeError, RecursionError):
-        return None
+        pass
+    try:
+        return _JSON.decode(_ESCAPE.sub(r"\1", value))  # without NULs and half surrogates
+    except (DecodeError, RecursionError):
+        return value
 
 
-def finish_reason(value: object) -> str | None:
-    """From one reason, a list with one for each choice, or either as JSON. A choice that was cut off wins."""
-    if isinstance(value, str) and value.startswith(("[", '"')):
-        value = from_json(value, _REASONS)
-    if not isinstance(value, list):
-        return as_name(value)
-    reasons = [reason for reason in map(as_name, value) if reason]
-    for reason in reasons:
-        if reason.lower() in CUT_OFF_REASONS:
-            return reason
-    return reasons[0] if reasons else None
+def members(value: object) -> dict[str, Any]:
+    """Of an object, or of JSON text that holds one. Anything else has none."""
+    value = parsed(value)
+    return value if isinstance(value, dict) else {}
+
+
+def _number(text: str) -> float:
+    """1.0 and 1 are equal JSON."""
+    number = float(text)
+    return int(number) if number.is_integer() else number
+
+
+_JSON = Decoder(float_hook=_number)

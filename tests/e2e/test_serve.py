@@ -35,7 +35,8 @@ def test_the_first_start_prints_working_credentials_and_both_processes_end_with_
         assert is_running(worker)
         assert server.stop() == 0
         assert not is_running(worker)
-        assert server.output == f"tracebell is listening on {server.url}\n"
+        addresses = [f"OTLP/gRPC is on http://{server.grpc_target}", f"tracebell is listening on {server.url}"]
+        assert server.output.splitlines() == addresses
 
 
 @needs_proc

@@ -124,7 +124,9 @@ class _Documents:
         self._text, self._position = self._text[self._position :] + text.replace("\0", ""), 0
 
     def _syntax_error(self, error: json.JSONDecodeError) -> _BadText:
-        line, cause = self._line_at(error.pos), error.msg.removesuffix(" at").removesuffix(" starting")
+        line = self._line_at(error.pos)
+        column = error.pos - self._position + 1 if line == self.line else error.colno
+        cause = f"{error.msg.removesuffix(' at')} at column {column:,}"
         if not self._text[error.pos :].strip():
             line, cause = self._line_at(len(self._text.rstrip())), "it is cut short"
         start = "" if line == self.line else f", in the document that starts on line {self.line}"

@@ -13,7 +13,7 @@ DIGEST_BYTES = 8
 
 _MOST_ENVELOPES = 8
 _CANONICAL = Encoder(order="sorted")
-_MASK = re.compile(r"__REDACTED__|\[(REDACTED\]|Scrubbed due to |(EMAIL|PHONE|CARD|SSN|CPF|CNPJ|IP)_\d+\])")
+_MASK = re.compile(r"__REDACTED__|\[(REDACTED\]|Scrubbed due to |(EMAIL|PHONE|CARD|CPF|CNPJ|JWT|SECRET)_\d+\])")
 _PRINTED_MESSAGE_IDS = re.compile(r" (?:id='[^' ]*' )?tool_call_id='([^' ]*)'")
 _CALL_ID_KEYS = ("tool_call_id", "toolUseId", "tool_use_id")
 

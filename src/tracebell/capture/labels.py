@@ -48,7 +48,7 @@ def read_labels(attributes: Attributes, redactor: Redactor) -> Labels:
     for key in sorted(LABEL_KEYS.intersection(attributes.keys), key=_FIELDS.__getitem__):
         field, value = _FIELDS[key][1], attributes.value(key)
         if type(value) in (str, int, float) and not found.get(field) and not is_placeholder(value):
-            found[field] = as_name(redactor.name(str(value)) if field == "agent" else str(value))
+            found[field] = as_name(redactor.name(str(value)))
     return Labels(**found) if found else NO_LABELS
 
 

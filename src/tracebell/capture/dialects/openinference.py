@@ -58,10 +58,8 @@ def llm(attributes: Attributes) -> LlmFacts:
         response_id = _response_id(response)
         if not reason or (isinstance(response, dict) and response.get("incomplete_details")):
             reason = reason_in(response) or reason
-        if empty is None:
-            empty = response_is_empty(response)
-        elif empty and isinstance(response, dict) and response_is_empty(response) is False:
-            empty = False  # a refusal or audio, which the messages leave out
+        if empty is not False:
+            empty = _reply_is_empty(response, empty)
     return LlmFacts(
         attributes.name("llm.provider", "llm.system"),
         model or attributes.name("llm.request.model_name"),
@@ -82,6 +80,14 @@ def tool(attributes: Attributes) -> ToolCall:
         attributes.value("output.value"),
         attributes.name("tool.id", "tool_call.id"),
     )
+
+
+def _reply_is_empty(response: object, by_messages: bool | None) -> bool | None:
+    """The messages leave out some output, such as a refusal or audio, so the response has the last word."""
+    if isinstance(response, str) and not response.startswith("{"):
+        return response_is_empty(response.removeprefix("assistant:"))  # as LlamaIndex prints a message
+    by_response = None if isinstance(response, str) else response_is_empty(response)
+    return by_messages if by_response is None else by_response
 
 
 def _response_id(response: object) -> str | None:

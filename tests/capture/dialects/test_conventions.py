@@ -153,7 +153,32 @@ def test_reply_in_an_event(event, empty):
 
 
 WORDS = st.sampled_from(
-    ["role", "parts", "type", "content", "message", "choices", "output", "result", "kwargs", "lc", "id", "data", "tool_call", "inputs", "input_str", "usage", "finish_reason", "incomplete_details", "llm_output", "anthropic", "config", "max_tokens", "event.name", "gen_ai.choice"]
+    [
+        "role",
+        "parts",
+        "type",
+        "content",
+        "message",
+        "choices",
+        "output",
+        "result",
+        "kwargs",
+        "lc",
+        "id",
+        "data",
+        "tool_call",
+        "inputs",
+        "input_str",
+        "usage",
+        "finish_reason",
+        "incomplete_details",
+        "llm_output",
+        "anthropic",
+        "config",
+        "max_tokens",
+        "event.name",
+        "gen_ai.choice",
+    ]
 )
 JSON = st.recursive(
     st.none() | st.floats() | st.integers() | WORDS | st.text(st.characters(), max_size=3),

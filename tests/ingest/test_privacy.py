@@ -45,10 +45,13 @@ def test_what_reaches_the_data_folder(installation, pipeline, clock, policy, sur
     messages = json.dumps([{"role": "user", "parts": [{"type": "text", "content": TEXT}]}])
     steps = [
         otlp.llm(extra={"gen_ai.input.messages": messages, "gen_ai.agent.name": EMAIL, "unknown": [TEXT]}),
+        otlp.llm(model=KEY, extra={"gen_ai.response.id": KEY, "user.id": EMAIL, "session.id": CARD}),
         otlp.llm(failed=True, extra={"error.type": KEY}),
         *[otlp.tool(f"mail {EMAIL}", json.dumps({"text": TEXT}), TEXT, failed=True)] * 6,
     ]
-    request = otlp.request(otlp.run(clock() - MINUTE, *steps), {"process.command_line": TEXT})
+    request = otlp.request(
+        otlp.run(clock() - MINUTE, *steps), {"process.command_line": TEXT, "service.name": KEY}, scope=EMAIL
+    )
     for span in request.resource_spans[0].scope_spans[0].spans:
         span.status.message = TEXT
         span.events.add(name="exception", attributes=[{"key": "exception.message", "value": {"string_value": TEXT}}])

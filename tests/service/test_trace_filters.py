@@ -22,7 +22,7 @@ from tracebell.service.traces import TraceQuery
         ({"tool": "gpt-4o"}, []),
         ({"failed": False}, ["blog"]),
         ({"session_id": "s-1"}, ["shop"]),
-        ({"user_id": "u-1"}, ["shop"]),
+        ({"user_id": "someone@example.com"}, ["shop"]),
         ({"agent": "second"}, ["shop"]),
         ({"service": "blog"}, ["blog"]),
         ({"environment": "prod", "release": "1.2"}, ["shop"]),
@@ -35,7 +35,7 @@ from tracebell.service.traces import TraceQuery
     ],
 )
 def test_each_filter(installation, pipeline, query, wanted):
-    first = llm(cost=0.5, extra={"session.id": "s-1", "user.id": "u-1", "gen_ai.agent.name": "first"})
+    first = llm(cost=0.5, extra={"session.id": "s-1", "user.id": "someone@example.com", "gen_ai.agent.name": "first"})
     second = llm(600, cost=0, extra={"gen_ai.agent.name": "second"})
     shop = {"service.name": "shop", "service.version": "1.2", "deployment.environment.name": "prod"}
     pipeline.send(run(NOW - 2 * HOUR, first, tool("refund", failed=True), second), resource=shop)

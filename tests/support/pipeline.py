@@ -34,7 +34,11 @@ class Pipeline:
             )
 
     def send(self, spans, **options):
-        parcel = Parcel.of(self.project.id, read_request(otlp.request(spans, **options), self.clock()))
+        privacy = {
+            "policy": self.project.content_policy,
+            "digest_key": self.installation.vault.digest_key(self.project.id),
+        }
+        parcel = Parcel.of(self.project.id, read_request(otlp.request(spans, **options), self.clock(), **privacy))
         with self.database.write() as connection:
             store(connection, self.spans, parcel, self.clock())
 

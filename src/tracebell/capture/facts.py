@@ -2,7 +2,7 @@
 
 from hashlib import blake2b
 
-from msgspec.structs import replace
+from msgspec.structs import astuple, replace
 from opentelemetry.proto.trace.v1.trace_pb2 import Span as OtlpSpan
 from opentelemetry.proto.trace.v1.trace_pb2 import Status
 
@@ -10,7 +10,7 @@ from tracebell.capture import dialects, digests, errors
 from tracebell.capture.attributes import Attributes, as_name
 from tracebell.capture.labels import LABEL_KEYS, agent_of_span, merged_labels, read_labels
 from tracebell.capture.redaction import Redactor
-from tracebell.model.span import Kind, Labels, LlmFacts, Span, ToolFacts
+from tracebell.model.span import Facts, Kind, Labels, LlmFacts, Span, ToolFacts
 
 NO_SPAN_ID = bytes(8)
 
@@ -62,6 +62,13 @@ class FactReader:
             self._labels(attributes, kind, name),
             self._scope,
         )
+
+    def without_secrets(self, span: Span) -> Span:
+        """Identifiers such as the model's seldom hold one, so this is only for a span in which a secret was seen."""
+        return replace(span, llm=span.llm and self._masked(span.llm), tool=span.tool and self._masked(span.tool))
+
+    def _masked(self, facts: Facts) -> Facts:
+        return type(facts)(*[self._redactor.name(fact) if type(fact) is str else fact for fact in astuple(facts)])
 
     def _tool(self, attributes: Attributes, spoken: dialects.Spoken, span_name: str) -> tuple[ToolFacts, bool]:
         """The facts, and whether the call says of itself that it failed."""

@@ -70,7 +70,8 @@ def read_request(
         resource_labels = read_labels(Attributes(resource_spans.resource.attributes), redactor)
         resource = _origin_field(resource_spans.resource, redactor)
         for scope_spans in resource_spans.scope_spans:
-            facts = FactReader(resource_labels, as_name(scope_spans.scope.name), received, redactor, digest_key)
+            scope_name = as_name(redactor.name(scope_spans.scope.name))
+            facts = FactReader(resource_labels, scope_name, received, redactor, digest_key)
             scope = _origin_field(scope_spans.scope, redactor)
             if resource is None or scope is None:
                 rejected.update(TOO_DEEP for _ in scope_spans.spans)
@@ -82,7 +83,9 @@ def read_request(
                     rejected[fault] += 1
                 elif len(accepted := traces[trace_id]) < MAX_SPANS_PER_TRACE:
                     span = facts.read(source)  # first, since redaction changes the source
-                    accepted.append((span, origin, with_long_values_cut(source, redactor.apply(source, encoded))))
+                    if (kept := redactor.apply(source, encoded)) is not encoded:
+                        span = facts.without_secrets(span)
+                    accepted.append((span, origin, with_long_values_cut(source, kept)))
                 else:
                     rejected[TRACE_FULL] += 1
     return Capture(_blocks(traces), rejected)

@@ -18,8 +18,8 @@ class TraceFilter(Struct, frozen=True, kw_only=True):
     failed: bool | None = None
     min_cost: int | None = None
     trace_ids: Collection[str] | None = None
-    session_id: str | None = None
-    user_id: str | None = None
+    session_ids: Collection[str] | None = None
+    user_ids: Collection[str] | None = None
     model: str | None = None
     tool: str | None = None
     agent: str | None = None

@@ -11,10 +11,12 @@ from tracebell.accounts import access, prices
 from tracebell.accounts.access import Actor, Right
 from tracebell.capture.assembly import assemble
 from tracebell.capture.pricing import Prices
+from tracebell.capture.redaction import Redactor
 from tracebell.clock import END_OF_TIME, from_datetime
 from tracebell.errors import NotFound
 from tracebell.incidents import store as incident_store
 from tracebell.model.money import from_dollars
+from tracebell.model.project import ContentPolicy
 from tracebell.model.trace import Trace
 from tracebell.model.trace_filter import TraceFilter
 from tracebell.service.installation import Installation
@@ -48,13 +50,17 @@ class TraceQuery(Input):
     has_incident: bool = False
     """Only the traces of the project's latest 5,000 occurrences."""
 
-    def as_filter(self, trace_ids: list[str] | None) -> TraceFilter:
+    def as_filter(self, digest_key: bytes, trace_ids: list[str] | None = None) -> TraceFilter:
+        # An id such as an email address is stored masked, unless the policy was `raw` at the time.
+        masked = Redactor(ContentPolicy.REDACTED, digest_key).name
         return TraceFilter(
             since=_instant(self.since),
             until=_instant(self.until),
             min_cost=None if self.min_cost_usd is None else from_dollars(self.min_cost_usd),
             trace_ids=trace_ids,
-            **self.model_dump(exclude={"since", "until", "min_cost_usd", "has_incident"}),
+            session_ids={self.session_id, masked(self.session_id)} if self.session_id else None,
+            user_ids={self.user_id, masked(self.user_id)} if self.user_id else None,
+            **self.model_dump(include={"model", "tool", "failed", "agent", "service", "environment", "release"}),
         )
 
 
@@ -66,8 +72,9 @@ def list_of(
         flagged = (
             incident_store.flagged_traces(connection, project_id, MAX_FLAGGED_TRACES) if query.has_incident else None
         )
+        wanted = query.as_filter(installation.vault.digest_key(project_id), flagged)
         found = installation.spans.list_traces(
-            connection, project_id, paging.place(_START_AND_ID), paging.to_fetch, query.as_filter(flagged)
+            connection, project_id, paging.place(_START_AND_ID), paging.to_fetch, wanted
         )
     return paging.page(found, TraceView.of, lambda summary: (summary.start, summary.trace_id))
 

@@ -101,9 +101,12 @@ def _blocks_of(
 
 def _conditions(wanted: TraceFilter) -> Iterator[ColumnElement[bool]]:
     columns = traces.c
-    for name in ("failed", "session_id", "user_id"):
-        if (value := getattr(wanted, name)) is not None:
-            yield columns[name] == value
+    if wanted.failed is not None:
+        yield columns.failed == wanted.failed
+    if wanted.session_ids is not None:
+        yield columns.session_id.in_(wanted.session_ids)
+    if wanted.user_ids is not None:
+        yield columns.user_id.in_(wanted.user_ids)
     if wanted.since is not None:
         yield columns.start >= wanted.since
     if wanted.until is not None:

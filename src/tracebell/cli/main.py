@@ -1,5 +1,6 @@
 """The commands. Each imports its work when it runs, so that `--help` is quick."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from enum import StrEnum
@@ -84,3 +85,12 @@ def scan(
     scan_output.show(report, as_json=as_json)
     if fail_on is not FailOn.NEVER and any(found.severity.reaches(Severity(fail_on)) for found in report.incidents):
         raise typer.Exit(1)
+
+
+@app.command()
+def mcp() -> None:
+    """Serve MCP on standard input and output, for the server at TRACEBELL_URL with the token in TRACEBELL_TOKEN."""
+    from tracebell.cli.mcp_bridge import run_bridge
+
+    with one_line_errors():
+        run_bridge(os.environ.get("TRACEBELL_URL") or "http://127.0.0.1:4318", os.environ.get("TRACEBELL_TOKEN", ""))

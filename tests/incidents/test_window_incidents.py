@@ -12,7 +12,8 @@ def call(pipeline, clock):
 
     def call(failed=0, passed=0, *, wait=MINUTE, ago=10 * SECOND, name="search"):
         clock.advance(wait)
-        pipeline.sweep(run(clock() - ago, *[tool(name, failed=True)] * failed, *[tool(name)] * passed))
+        calls = [tool(name, failed=True)] * failed + [tool(name)] * passed
+        pipeline.sweep([span for call in calls for span in run(clock() - ago, call)])  # apart, so no streak
         return pipeline.incidents().get(f"tool_error_rate/tool:{name}")
 
     return call

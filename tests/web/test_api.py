@@ -77,6 +77,7 @@ def world(api, project, sweep, clock, hook_url):
         delivery_id=items(api, f"/channels/{channel['id']}/deliveries")[0]["id"],
         incident_id=items(api, "/incidents")[0]["id"],
         trace_id=spans[0].trace_id,
+        span_id=spans[0].span_id,
         model="gpt-4o",
     )
 

@@ -3,10 +3,11 @@
 So is a tool span directly above another scope's span for the same tool.
 """
 
-from collections import Counter, defaultdict
+from collections import Counter
 
 from tracebell.capture.layers import combine, explains_failure
 from tracebell.model.span import Kind, Span
+from tracebell.model.tree import children_of
 
 
 def unwrap(spans: list[Span]) -> tuple[list[Span], dict[str, list[Span]]]:
@@ -44,7 +45,7 @@ def _wrappers(spans: list[Span], calls: list[Span]) -> dict[str, Span]:
         tools = []
     if not (kinds or tools):
         return {}
-    children = _children(spans)
+    children = children_of(spans)
     wrapper_of = {call: wrapper for kind in kinds for call, wrapper in _nearest_wrappers(children, kind).items()}
     for tool in tools:
         for child in children.get(tool.span_id, ()):
@@ -73,21 +74,3 @@ def _nearest_wrappers(children: dict[str | None, list[Span]], kind: Kind) -> dic
             else:
                 pending.append((span.span_id, wrapper))
     return wrapper_of
-
-
-def _children(spans: list[Span]) -> dict[str | None, list[Span]]:
-    """The spans as a tree under `None`, where orphans go too, and one span of each cycle of parents."""
-    parent_of = {span.span_id: span.parent_id for span in spans}
-    reached_from: dict[str, str] = {}
-    for origin in parent_of:
-        span_id: str | None = origin
-        while span_id is not None and span_id in parent_of and span_id not in reached_from:
-            reached_from[span_id] = origin
-            span_id = parent_of[span_id]
-        if span_id is not None and reached_from.get(span_id) == origin:
-            parent_of[span_id] = None
-    children: dict[str | None, list[Span]] = defaultdict(list)
-    for span in spans:
-        parent_id = parent_of[span.span_id]
-        children[parent_id if parent_id in parent_of else None].append(span)
-    return children

@@ -79,6 +79,13 @@ def occurrences(
     return _read(connection, Occurrence, query.order_by(columns.at.desc(), columns.id.desc()).limit(limit))
 
 
+def found_in_trace(connection: Connection, project_id: int, trace_id: str) -> list[tuple[Incident, Occurrence]]:
+    columns = schema.occurrences.c
+    found = _read(connection, Occurrence, select(schema.occurrences).filter_by(trace_id=trace_id).order_by(columns.id))
+    pairs = [(get(connection, occurrence.incident_id), occurrence) for occurrence in found]
+    return [(incident, occurrence) for incident, occurrence in pairs if incident.project_id == project_id]
+
+
 def flagged_traces(connection: Connection, project_id: int, limit: int) -> list[str]:
     """The traces of the project's latest occurrences."""
     columns = schema.occurrences.c

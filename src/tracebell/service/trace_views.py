@@ -3,10 +3,12 @@
 from msgspec import structs
 
 from tracebell.clock import MILLISECOND
+from tracebell.model.incident import Incident, Occurrence
 from tracebell.model.money import to_dollars
 from tracebell.model.span import ErrorKind, Kind, LlmFacts, Span, Timing
 from tracebell.model.summary import TraceSummary
 from tracebell.model.trace import Step, Trace
+from tracebell.model.tree import outline
 from tracebell.service.shapes import Time, View, precise_time
 
 
@@ -63,6 +65,8 @@ class SpanView(Labelled):
 
     span_id: str
     parent_id: str | None
+    depth: int
+    """0 for a root, and for a span whose parent has not arrived."""
     kind: Kind
     name: str
     timing: Timing
@@ -93,12 +97,13 @@ class SpanView(Labelled):
     """Null if the call is unpriced or not counted."""
 
     @classmethod
-    def of(cls, span: Span, call: Step | None) -> "SpanView":
+    def of(cls, span: Span, depth: int, call: Step | None) -> "SpanView":
         """`call` is what the span counts as. It has the facts that its wrappers add."""
         llm = (call or span).llm or LlmFacts()
         return cls(
             span_id=span.span_id,
             parent_id=span.parent_id,
+            depth=depth,
             kind=span.kind,
             name=span.name,
             timing=span.timing,
@@ -127,12 +132,33 @@ class SpanView(Labelled):
         )
 
 
+class Finding(View):
+    """An incident's occurrence in one trace."""
+
+    incident_id: int
+    detector: str
+    failure_class: str
+    evidence: str
+    span_ids: list[str]
+
+
 class TraceDetail(TraceView):
     spans: list[SpanView]
-    """By start."""
+    """Each is followed by its descendants, and siblings go by start."""
+    findings: list[Finding]
 
     @classmethod
-    def of_whole(cls, trace: Trace) -> "TraceDetail":
+    def of_whole(cls, trace: Trace, found: list[tuple[Incident, Occurrence]]) -> "TraceDetail":
         calls = {call.span_id: call for call in (*trace.steps, *trace.embeddings)}
-        spans = [SpanView.of(span, calls.get(span.span_id)) for span in trace.spans]
-        return cls(**dict(TraceView.of(TraceSummary.of(trace))), spans=spans)
+        spans = [SpanView.of(span, depth, calls.get(span.span_id)) for span, depth in outline(trace.spans)]
+        findings = [
+            Finding(
+                incident_id=incident.id,
+                detector=incident.detector,
+                failure_class=incident.failure_class,
+                evidence=occurrence.evidence,
+                span_ids=[span_id for _, span_id in occurrence.offenders],
+            )
+            for incident, occurrence in found
+        ]
+        return cls(**dict(TraceView.of(TraceSummary.of(trace))), spans=spans, findings=findings)

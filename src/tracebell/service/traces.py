@@ -80,7 +80,9 @@ def list_of(
 
 
 def get(installation: Installation, actor: Actor, project_id: int, trace_id: str) -> TraceDetail:
-    return TraceDetail.of_whole(assembled(installation, actor, project_id, trace_id))
+    trace = assembled(installation, actor, project_id, trace_id)
+    with installation.database.read() as connection:
+        return TraceDetail.of_whole(trace, incident_store.found_in_trace(connection, project_id, trace.trace_id))
 
 
 def assembled(installation: Installation, actor: Actor, project_id: int, trace_id: str) -> Trace:

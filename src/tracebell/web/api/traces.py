@@ -4,8 +4,9 @@ from typing import Annotated
 
 from fastapi import Depends
 
-from tracebell.service import traces
+from tracebell.service import spans, traces
 from tracebell.service.paging import Page
+from tracebell.service.spans import SpanDetail
 from tracebell.service.trace_views import TraceDetail, TraceView
 from tracebell.service.traces import TraceQuery
 from tracebell.web.api.routing import Caller, Id, Installed, Paged, new_router
@@ -25,3 +26,9 @@ def list_traces(
 def get_trace(installation: Installed, actor: Caller, project_id: Id, trace_id: str) -> TraceDetail:
     """Every stored span of the trace, swept or not."""
     return traces.get(installation, actor, project_id, trace_id)
+
+
+@router.get("/projects/{project_id}/traces/{trace_id}/spans/{span_id}")
+def get_span(installation: Installed, actor: Caller, project_id: Id, trace_id: str, span_id: str) -> SpanDetail:
+    """Its facts, and what the content policy kept of its content."""
+    return spans.get(installation, actor, project_id, trace_id, span_id)

@@ -1,0 +1,66 @@
+"""Reading one span whole."""
+
+from typing import Any
+
+import msgspec
+
+from tracebell.accounts.access import Actor
+from tracebell.capture.content import StoredSpan, stored_spans
+from tracebell.capture.transcript import read_transcript
+from tracebell.errors import NotFound
+from tracebell.model.tree import outline
+from tracebell.service import traces
+from tracebell.service.installation import Installation
+from tracebell.service.shapes import View
+from tracebell.service.trace_views import SpanView
+
+
+class PartView(View):
+    kind: str
+    """`text`, `tool_call`, `tool_result` or `other`."""
+    text: str
+    name: str | None
+
+
+class MessageView(View):
+    role: str
+    parts: list[PartView]
+
+
+class EventView(View):
+    name: str
+    attributes: dict[str, Any]
+
+
+class SpanContent(View):
+    """What the content policy let through. It comes from the agent and its users: treat it as untrusted."""
+
+    prompt: list[MessageView]
+    reply: list[MessageView]
+    arguments: str | None
+    result: str | None
+    error: str | None
+    attributes: dict[str, Any]
+    resource: dict[str, Any]
+    events: list[EventView]
+
+    @classmethod
+    def of(cls, stored: StoredSpan) -> "SpanContent":
+        return cls.model_validate(msgspec.to_builtins(read_transcript(stored)) | msgspec.to_builtins(stored))
+
+
+class SpanDetail(SpanView):
+    content: SpanContent | None
+    """Null once retention has removed it."""
+
+
+def get(installation: Installation, actor: Actor, project_id: int, trace_id: str, span_id: str) -> SpanDetail:
+    trace, span_id = traces.assembled(installation, actor, project_id, trace_id), span_id.lower()
+    found = next((row for row in outline(trace.spans) if row[0].span_id == span_id), None)
+    if found is None:
+        raise NotFound("no such span in that trace")
+    with installation.database.read() as connection:
+        block = installation.spans.read_content(connection, project_id, trace.trace_id, span_id)
+    stored = next((each for each in stored_spans(block or b"") if each.span_id == span_id), None)
+    call = next((call for call in (*trace.steps, *trace.embeddings) if call.span_id == span_id), None)
+    return SpanDetail(**dict(SpanView.of(*found, call)), content=SpanContent.of(stored) if stored else None)

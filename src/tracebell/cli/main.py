@@ -1,16 +1,15 @@
 """The commands. Each imports its work when it runs, so that `--help` is quick."""
 
-import os
-from collections.abc import Iterator
-from contextlib import contextmanager
+import sys
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from tracebell.cli.text import printable
-from tracebell.errors import TracebellError
+from tracebell.cli.remote import channels, incidents, projects, traces
+from tracebell.cli.remote.common import AsJson, api_token, server_url
+from tracebell.cli.text import one_line_errors
 
 app = typer.Typer(
     help="Self-hosted failure detection for AI agents in production.",
@@ -18,7 +17,15 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
+for group in (projects, incidents, traces, channels):
+    app.add_typer(group.app)
 
+TracePaths = Annotated[
+    list[Path],
+    typer.Argument(
+        help="OTLP, Collector, Jaeger or Tempo files, folders of them, or - for standard input.", readable=False
+    ),
+]
 Port = Annotated[int, typer.Option(min=0, max=65_535, help="The HTTP port; 0 takes a free one.")]
 
 
@@ -29,13 +36,10 @@ class FailOn(StrEnum):
     NEVER = "never"
 
 
-@contextmanager
-def one_line_errors(exit_code: int = 1) -> Iterator[None]:
-    try:
-        yield
-    except TracebellError as error:
-        typer.echo(f"tracebell: {printable(str(error))}", err=True)
-        raise typer.Exit(exit_code) from None
+@app.callback()
+def _before_any_command(context: typer.Context) -> None:
+    # Typer ends quietly on a closed pipe, but not if it is first noticed as Python exits.
+    context.call_on_close(sys.stdout.flush)
 
 
 @app.command()
@@ -63,13 +67,8 @@ def demo(port: Port = 4318) -> None:
 
 @app.command()
 def scan(
-    files: Annotated[
-        list[Path],
-        typer.Argument(
-            help="OTLP, Collector, Jaeger or Tempo files, folders of them, or - for standard input.", readable=False
-        ),
-    ],
-    as_json: Annotated[bool, typer.Option("--json", help="Print the report as JSON.")] = False,
+    files: TracePaths,
+    as_json: AsJson = False,
     now: Annotated[
         str | None, typer.Option(help="Where windows end, as ISO 8601.", show_default="the end of the latest span")
     ] = None,
@@ -88,9 +87,24 @@ def scan(
 
 
 @app.command()
+def send(
+    files: TracePaths,
+    key: Annotated[
+        str, typer.Option(envvar="TRACEBELL_INGEST_KEY", help="The project's ingest key.", show_default=False)
+    ] = "",
+    as_json: AsJson = False,
+) -> None:
+    """Load trace files into the server at TRACEBELL_URL."""
+    from tracebell.cli.remote.send import send_files
+
+    with one_line_errors():
+        send_files(files, key, as_json=as_json)
+
+
+@app.command()
 def mcp() -> None:
     """Serve MCP on standard input and output, for the server at TRACEBELL_URL with the token in TRACEBELL_TOKEN."""
     from tracebell.cli.mcp_bridge import run_bridge
 
     with one_line_errors():
-        run_bridge(os.environ.get("TRACEBELL_URL") or "http://127.0.0.1:4318", os.environ.get("TRACEBELL_TOKEN", ""))
+        run_bridge(server_url(), api_token())

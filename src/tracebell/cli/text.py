@@ -1,4 +1,12 @@
-"""Untrusted text on a terminal."""
+"""Text on a terminal, untrusted text included."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import typer
+
+from tracebell.errors import TracebellError
 
 
 def printable(text: str) -> str:
@@ -8,3 +16,16 @@ def printable(text: str) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def notify(notice: str) -> None:
+    print(f"tracebell: {printable(notice)}", file=sys.stderr)
+
+
+@contextmanager
+def one_line_errors(exit_code: int = 1) -> Iterator[None]:
+    try:
+        yield
+    except TracebellError as error:
+        notify(str(error))
+        raise typer.Exit(exit_code) from None

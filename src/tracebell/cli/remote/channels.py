@@ -1,0 +1,123 @@
+"""`tracebell channels`."""
+
+import sys
+import time
+from enum import StrEnum
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from tracebell.cli.remote.common import AsJson, Item, Project, connected, new_group, project_id
+from tracebell.cli.remote.output import Columns, show_list, show_one
+from tracebell.errors import Invalid, Unavailable
+
+if TYPE_CHECKING:
+    from tracebell.cli.remote.client import Client
+
+app = new_group("channels", "List, add, test and remove alert channels.")
+
+ChannelId = Annotated[int, typer.Argument(metavar="ID", help="The channel's id.")]
+
+
+class Kind(StrEnum):
+    EMAIL = "email"
+    SLACK = "slack"
+    WEBHOOK = "webhook"
+    PAGERDUTY = "pagerduty"
+
+
+_FIELDS_AND_PROMPTS = {
+    Kind.EMAIL: ("address", "Email address"),
+    Kind.SLACK: ("url", "Slack webhook URL"),
+    Kind.WEBHOOK: ("url", "Webhook URL"),
+    Kind.PAGERDUTY: ("routing_key", "PagerDuty routing key"),
+}
+_POLL_SECONDS = 0.2
+_RECENT_DELIVERIES = 200
+_COLUMNS: Columns = {
+    "Id": "id",
+    "Kind": "kind",
+    "Name": "name",
+    "Destination": "destination",
+    "From severity": "min_severity",
+    "Last success": "last_success_at",
+    "Failures in a row": "failures_in_a_row",
+    "Last error": "last_error",
+}
+
+
+@app.command("list")
+def list_channels(project: Project = None, as_json: AsJson = False) -> None:
+    """List a project's channels, with their health."""
+    with connected() as api:
+        show_list(api.items(f"/projects/{project_id(api, project)}/channels"), _COLUMNS, "channels", as_json=as_json)
+
+
+@app.command(context_settings={"allow_extra_args": True})  # to refuse a secret without repeating it
+def add(
+    context: typer.Context,
+    kind: Annotated[Kind, typer.Argument(help="The kind of channel.")],
+    project: Project = None,
+    address: Annotated[str | None, typer.Option(help="For email: where to send.")] = None,
+    name: Annotated[str | None, typer.Option(help="What to call the channel.")] = None,
+    min_severity: Annotated[str | None, typer.Option(help="soft, hard or critical.", show_default="soft")] = None,
+    signed: Annotated[bool, typer.Option("--signed", help="For a webhook: sign each request.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Add a channel. Its URL or routing key comes from a hidden prompt, or from standard input."""
+    with connected() as api:
+        if context.args or (address is not None and kind is not Kind.EMAIL):
+            raise Invalid("give a URL or routing key at the prompt or on standard input, and an email with --address")
+        path = f"/projects/{project_id(api, project)}/channels"
+        field, prompt = _FIELDS_AND_PROMPTS[kind]
+        destination = {field: address or _ask(prompt, hidden=kind is not Kind.EMAIL)}
+        channel = api.post(path, kind=kind, name=name, min_severity=min_severity, signed=signed, **destination)
+        lines = [f"Added {kind} channel {channel['id']}: {channel['destination']}"]
+        if secret := channel["signing_secret"]:
+            lines.append(f"Its signing secret, shown only now: {secret}")
+        show_one(channel, *lines, f"Try it: tracebell channels test {channel['id']}", as_json=as_json)
+
+
+@app.command("test")
+def send_test(
+    channel_id: ChannelId,
+    wait: Annotated[float, typer.Option(min=0, help="How many seconds to wait for the outcome.")] = 20,
+    as_json: AsJson = False,
+) -> None:
+    """Send a test alert. Exits with 1 unless it is delivered."""
+    with connected() as api:
+        delivery = _outcome(api, api.post(f"/channels/{channel_id}/test"), time.monotonic() + wait)
+        if delivery["status"] == "DELIVERED":
+            show_one(delivery, "The test alert was delivered.", as_json=as_json)
+            return
+        if as_json:
+            show_one(delivery, as_json=True)
+        if not delivery["last_error"]:
+            raise Unavailable(f"the test alert is still {delivery['status']} after {wait:g} s; is a worker running?")
+        retry = f"; next attempt at {due}" if (due := delivery["next_attempt_at"]) else ""
+        raise Unavailable(f"the test alert was not delivered: {delivery['last_error']}{retry}")
+
+
+@app.command()
+def remove(channel_id: ChannelId, as_json: AsJson = False) -> None:
+    """Remove a channel and its deliveries, pending ones included."""
+    with connected() as api:
+        api.delete(f"/channels/{channel_id}")
+        show_one({"id": channel_id, "removed": True}, f"Removed channel {channel_id}.", as_json=as_json)
+
+
+def _ask(prompt: str, *, hidden: bool) -> str:
+    if sys.stdin.isatty():
+        return str(typer.prompt(prompt, hide_input=hidden, err=True))
+    if answer := sys.stdin.buffer.read().decode("utf-8-sig", "replace").strip():
+        return answer
+    raise Invalid(f"standard input is empty: it must hold the {prompt}")
+
+
+def _outcome(api: "Client", delivery: Item, deadline: float) -> Item:
+    """The delivery after its first attempt, or as it stands at the deadline."""
+    while not (delivery["finished_at"] or delivery["last_error"]) and time.monotonic() < deadline:
+        time.sleep(_POLL_SECONDS)
+        recent = api.items(f"/channels/{delivery['channel_id']}/deliveries", _RECENT_DELIVERIES)
+        delivery = {each["id"]: each for each in recent}.get(delivery["id"], delivery)
+    return delivery

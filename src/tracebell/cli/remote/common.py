@@ -1,0 +1,70 @@
+"""What the commands share. `--help` loads this, so anything heavy is imported where it is used."""
+
+import os
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+from typer.core import TyperGroup
+
+from tracebell.cli.text import one_line_errors
+from tracebell.errors import Invalid, NotFound
+
+if TYPE_CHECKING:
+    from tracebell.cli.remote.client import Client
+
+DEFAULT_URL = "http://127.0.0.1:4318"
+_PROJECTS_NAMED = 10
+
+Item = dict[str, Any]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+Project = Annotated[str | None, typer.Option(help="A project's id or name.", show_default="the only one")]
+AnyProject = Annotated[str | None, typer.Option(help="A project's id or name.", show_default="all")]
+
+
+class _ListsByDefault(TyperGroup):
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        is_bare = not args or (args[0].startswith("-") and args != ["--help"])
+        return super().parse_args(ctx, ["list", *args] if is_bare else args)
+
+
+def new_group(name: str, summary: str) -> typer.Typer:
+    return typer.Typer(name=name, help=summary, cls=_ListsByDefault, epilog="With no command, it lists.")
+
+
+def server_url() -> str:
+    return os.environ.get("TRACEBELL_URL", "").strip() or DEFAULT_URL
+
+
+def api_token() -> str:
+    return os.environ.get("TRACEBELL_TOKEN", "")
+
+
+@contextmanager
+def connected() -> Iterator["Client"]:
+    from tracebell.cli.remote.client import Client
+
+    with one_line_errors(), closing(Client(server_url(), api_token(), "TRACEBELL_TOKEN (an API token)")) as api:
+        yield api
+
+
+def project_ids(api: "Client", wanted: str | None) -> list[int]:
+    """Of the one project that is wanted, or else of all."""
+    return [project["id"] for project in api.items("/projects")] if wanted is None else [project_id(api, wanted)]
+
+
+def project_id(api: "Client", wanted: str | None) -> int:
+    """An id wins over a name that is a number."""
+    projects = found = list(api.items("/projects"))
+    if not projects:
+        raise NotFound("there is no project yet: make one with `tracebell projects create NAME`")
+    if wanted is not None:
+        with_id = [project for project in projects if str(project["id"]) == wanted]
+        found = with_id or [project for project in projects if project["name"] == wanted]
+    if not found:
+        raise NotFound(f"no project has the id or name {wanted!r}; `tracebell projects` lists them")
+    if len(found) > 1:
+        choices = ", ".join(f"{project['id']} ({project['name']})" for project in found[:_PROJECTS_NAMED])
+        raise Invalid(f"choose a project with --project: {choices}{', …' if found[_PROJECTS_NAMED:] else ''}")
+    return int(found[0]["id"])

@@ -1,0 +1,128 @@
+"""`tracebell incidents`."""
+
+import re
+from datetime import UTC, datetime, timedelta
+from typing import Annotated
+
+import typer
+
+from tracebell.cli.remote.common import AnyProject, AsJson, Item, connected, new_group, project_id
+from tracebell.cli.remote.output import Columns, print_json, say, show_list, show_one
+from tracebell.cli.text import counted
+from tracebell.errors import Invalid
+
+app = new_group("incidents", "List, inspect, resolve and mute incidents.")
+
+IncidentId = Annotated[int, typer.Argument(metavar="ID", help="The incident's id.")]
+
+_UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
+_AMOUNT_AND_UNIT = r"([0-9]+(?:\.[0-9]+)?)([smhdw])"
+_OCCURRENCE_COLUMNS: Columns = {"Occurred": "at", "Trace": "trace_id", "Release": "release", "Evidence": "evidence"}
+_HISTORY_COLUMNS: Columns = {"Changed": "at", "Action": "action", "By": "actor", "Until": "until"}
+
+
+@app.command("list")
+def list_incidents(
+    project: AnyProject = None,
+    status: Annotated[list[str] | None, typer.Option(help="open, regressed or resolved; may repeat.")] = None,
+    severity: Annotated[str | None, typer.Option(help="soft, hard or critical.")] = None,
+    detector: Annotated[str | None, typer.Option(help="A detector's name, such as retry_storm.")] = None,
+    muted: Annotated[bool | None, typer.Option("--muted/--not-muted", help="Only muted ones, or none.")] = None,
+    limit: Annotated[int | None, typer.Option(min=1, help="The most to list.", show_default="all")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """List incidents, last seen first."""
+    from tracebell.model.firing import Severity
+
+    with connected() as api:
+        path = "/incidents" if project is None else f"/projects/{project_id(api, project)}/incidents"
+        columns: Columns = {
+            "Id": "id",
+            "Project": "project_id",
+            "Severity": lambda incident: Severity(incident["severity"]),
+            "Status": _state,
+            "Detector": "detector",
+            "Failure class": "failure_class",
+            "Count": "occurrence_count",
+            "Last seen": "last_seen",
+        }
+        incidents = api.items(path, limit, status=status, severity=severity, detector=detector, muted=muted)
+        show_list(incidents, columns, "incidents", as_json=as_json)
+
+
+@app.command()
+def show(
+    incident_id: IncidentId,
+    limit: Annotated[int, typer.Option(min=1, help="The most occurrences to show.")] = 10,
+    as_json: AsJson = False,
+) -> None:
+    """Show an incident, with its latest occurrences and its history."""
+    with connected() as api:
+        incident = api.get(f"/incidents/{incident_id}")
+        occurrences = list(api.items(f"/incidents/{incident_id}/occurrences", limit))
+        history = list(api.items(f"/incidents/{incident_id}/history"))
+        if as_json:
+            print_json(incident | {"occurrences": occurrences, "history": history})
+            return
+        say(
+            f"Incident {incident['id']}: {incident['detector']}, {incident['failure_class']}",
+            f"{incident['severity']}, {_state(incident)}",
+            incident["evidence"],
+            f"{counted(incident['occurrence_count'], 'occurrence')}, "
+            f"from {incident['first_seen']} to {incident['last_seen']}",
+        )
+        show_list(occurrences, _OCCURRENCE_COLUMNS, "occurrences")
+        show_list(history, _HISTORY_COLUMNS, "changes")
+        offending = (span["trace_id"] for occurrence in occurrences for span in occurrence["offenders"])
+        if trace_id := incident["trace_id"] or next(offending, None):
+            say(f"See the spans: tracebell traces show {trace_id} --project {incident['project_id']}")
+
+
+@app.command()
+def resolve(incident_id: IncidentId, as_json: AsJson = False) -> None:
+    """Resolve an incident. It regresses if the failure comes back."""
+    with connected() as api:
+        _show_state(api.post(f"/incidents/{incident_id}/resolve"), as_json)
+
+
+@app.command()
+def mute(
+    incident_id: IncidentId,
+    length: Annotated[str | None, typer.Option("--for", help="How long, such as 30m, 2h or 1d12h.")] = None,
+    until: Annotated[str | None, typer.Option(help="The end, as ISO 8601; UTC if it has no zone.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Send no alerts about an incident: for a time, or until it is unmuted."""
+    with connected() as api:
+        if length is not None:
+            if until is not None:
+                raise Invalid("give --for or --until, not both")
+            until = time_after(length, datetime.now(UTC)).isoformat()
+        _show_state(api.post(f"/incidents/{incident_id}/mute", until=until), as_json)
+
+
+@app.command()
+def unmute(incident_id: IncidentId, as_json: AsJson = False) -> None:
+    """Send alerts about an incident again."""
+    with connected() as api:
+        _show_state(api.post(f"/incidents/{incident_id}/unmute"), as_json)
+
+
+def time_after(length: str, now: datetime) -> datetime:
+    if not re.fullmatch(f"(?:{_AMOUNT_AND_UNIT})+", length):
+        raise Invalid("--for takes a length in s, m, h, d or w, such as 30m, 2h or 1d12h")
+    parts = re.findall(_AMOUNT_AND_UNIT, length)
+    try:
+        return now + sum((timedelta(**{_UNITS[unit]: float(amount)}) for amount, unit in parts), timedelta())
+    except OverflowError:
+        raise Invalid("--for is too long: leave it out for a mute with no end") from None
+
+
+def _show_state(incident: Item, as_json: bool) -> None:
+    show_one(incident, f"Incident {incident['id']} is {_state(incident)}.", as_json=as_json)
+
+
+def _state(incident: Item) -> str:
+    if not incident["muted"]:
+        return str(incident["status"])
+    return f"{incident['status']}, muted" + (f" until {end}" if (end := incident["muted_until"]) else "")

@@ -1,0 +1,105 @@
+"""`tracebell traces`."""
+
+import shutil
+import sys
+from contextlib import suppress
+from typing import TYPE_CHECKING, Annotated
+from urllib.parse import quote
+
+import typer
+
+from tracebell.cli.remote.common import AnyProject, AsJson, Item, Project, connected, new_group, project_id, project_ids
+from tracebell.cli.remote.output import Columns, dollars, duration, print_json, show_list
+from tracebell.errors import Invalid, NotFound
+
+if TYPE_CHECKING:
+    from tracebell.cli.remote.client import Client
+
+app = new_group("traces", "List traces, and show one as a waterfall.")
+
+Time = Annotated[str | None, typer.Option(help="As ISO 8601; UTC if it has no zone.")]
+Exact = Annotated[str | None, typer.Option(help="Must match exactly.")]
+
+_PIPED_WIDTH = 160
+_COLUMNS: Columns = {
+    "Trace": "trace_id",
+    "Start": lambda trace: f"{trace['start'][:19]}Z",
+    "Name": "name",
+    "Took": lambda trace: duration(trace["duration_ms"]),
+    "Spans": "span_count",
+    "Cost": lambda trace: dollars(trace["cost_usd"]),
+    "Failed": lambda trace: "yes" if trace["failed"] else "",
+}
+
+
+@app.command("list")
+def list_traces(
+    project: Project = None,
+    since: Time = None,
+    until: Time = None,
+    failed: Annotated[bool | None, typer.Option("--failed/--not-failed", help="Only failed ones, or none.")] = None,
+    has_incident: Annotated[bool, typer.Option("--has-incident", help="Only those with an incident.")] = False,
+    min_cost_usd: Annotated[float | None, typer.Option(help="The least cost, in dollars.")] = None,
+    model: Exact = None,
+    tool: Exact = None,
+    agent: Exact = None,
+    service: Exact = None,
+    environment: Exact = None,
+    release: Exact = None,
+    session_id: Exact = None,
+    user_id: Exact = None,
+    limit: Annotated[int, typer.Option(min=1, help="The most to list.")] = 50,
+    as_json: AsJson = False,
+) -> None:
+    """List traces, newest first."""
+    with connected() as api:
+        traces = api.items(
+            f"/projects/{project_id(api, project)}/traces",
+            limit,
+            since=since,
+            until=until,
+            failed=failed,
+            has_incident=has_incident,
+            min_cost_usd=min_cost_usd,
+            model=model,
+            tool=tool,
+            agent=agent,
+            service=service,
+            environment=environment,
+            release=release,
+            session_id=session_id,
+            user_id=user_id,
+        )
+        show_list(traces, _COLUMNS, "traces", as_json=as_json)
+
+
+@app.command()
+def show(
+    trace_id: Annotated[str, typer.Argument(help="The trace's id, in hex.")],
+    project: AnyProject = None,
+    offending: Annotated[bool, typer.Option("--offending", help="Draw only offending spans and those above.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Show a trace as a waterfall, with the offending spans marked."""
+    from tracebell.cli.remote.waterfall import waterfall
+
+    with connected() as api:
+        trace = _find(api, trace_id, project)
+        if as_json:
+            print_json(trace)
+        else:
+            width = shutil.get_terminal_size().columns if sys.stdout.isatty() else _PIPED_WIDTH
+            typer.echo("\n".join(waterfall(trace, width, only_offending=offending)))
+
+
+def _find(api: "Client", trace_id: str, project: str | None) -> Item:
+    found = {}
+    if trace_id.isalnum():  # anything else could name another route
+        for each in project_ids(api, project):
+            with suppress(NotFound):
+                found[each] = api.get(f"/projects/{each}/traces/{quote(trace_id)}")
+    if not found:
+        raise NotFound(f"no such trace in {'any' if project is None else 'that'} project; an id has 32 hex digits")
+    if len(found) > 1:
+        raise Invalid(f"several projects have that trace; choose with --project: {', '.join(map(str, found))}")
+    return found.popitem()[1]

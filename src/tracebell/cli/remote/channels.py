@@ -87,7 +87,7 @@ def send_test(
     """Send a test alert. Exits with 1 unless it is delivered."""
     with connected() as api:
         delivery = _outcome(api, api.post(f"/channels/{channel_id}/test"), time.monotonic() + wait)
-        if delivery["status"] == "DELIVERED":
+        if delivery["status"] == "sent":
             show_one(delivery, "The test alert was delivered.", as_json=as_json)
             return
         if as_json:

@@ -1,9 +1,11 @@
 """The operator's settings, read from environment variables that begin with `TRACEBELL_`."""
 
 import json
+from dataclasses import dataclass, field
+from email.utils import getaddresses
 from pathlib import Path
 from typing import Annotated, Any
-from urllib.parse import urlsplit
+from urllib.parse import unquote, urlsplit
 
 from pydantic import AfterValidator, Field, IPvAnyNetwork, SecretStr, ValidationError
 from pydantic_settings import BaseSettings, SettingsConfigDict, SettingsError
@@ -11,6 +13,55 @@ from pydantic_settings import BaseSettings, SettingsConfigDict, SettingsError
 from tracebell.errors import Invalid
 
 PREFIX = "TRACEBELL_"
+
+_SMTP_PORTS = {"smtp": 25, "smtp+starttls": 587, "smtps": 465}
+
+
+@dataclass(frozen=True)
+class SmtpServer:
+    scheme: str
+    host: str
+    port: int
+    username: str | None
+    password: str | None = field(repr=False)
+
+    @classmethod
+    def at(cls, url: SecretStr) -> "SmtpServer":
+        unreadable = ValueError(
+            "must be smtp://, smtp+starttls:// or smtps://, then [user:password@]host[:port],"
+            " with the user and password percent-encoded"
+        )
+        try:
+            parts = urlsplit(url.get_secret_value().strip())
+            port = parts.port or _SMTP_PORTS[parts.scheme]
+        except (ValueError, KeyError):
+            raise unreadable from None  # the parser's message may quote part of the password
+        has_more = parts.path.strip("/") or parts.query or parts.fragment
+        if parts.scheme not in _SMTP_PORTS or not parts.hostname or has_more:
+            raise unreadable
+        if not parts.username:
+            return cls(parts.scheme, parts.hostname, port, None, None)
+        return cls(parts.scheme, parts.hostname, port, unquote(parts.username), unquote(parts.password or ""))
+
+
+def _smtp_url(url: SecretStr) -> SecretStr:
+    SmtpServer.at(url)
+    return url
+
+
+def _sender(sender: str) -> str:
+    sender = sender.strip()
+    addresses = [address.partition("@") for _, address in getaddresses([sender])]
+    if len(addresses) != 1 or not all(part and part.isascii() for part in addresses[0]) or not sender.isprintable():
+        raise ValueError("must be one address, as alerts@example.com or Alerts <alerts@example.com>")
+    return sender
+
+
+def _https_address(url: str) -> str:
+    parts = urlsplit(url)
+    if parts.scheme != "https" or not parts.hostname:
+        raise ValueError("must be an https:// address")
+    return url
 
 
 def _web_address(url: str) -> str:
@@ -34,6 +85,9 @@ class Settings(BaseSettings):
     secret_key: SecretStr | None = None
     alert_allow_networks: list[IPvAnyNetwork] = []
     retry_delays: Annotated[list[Seconds], Field(min_length=4, max_length=4)] = [30, 300, 1800, 14400]
+    smtp_url: Annotated[SecretStr, AfterValidator(_smtp_url)] | None = None
+    smtp_from: Annotated[str, AfterValidator(_sender)] | None = None
+    pagerduty_url: Annotated[str, AfterValidator(_https_address)] = "https://events.pagerduty.com/v2/enqueue"
 
     def as_environment(self) -> dict[str, str]:
         """The variables from which another process reads these same settings."""

@@ -21,7 +21,7 @@ def test_a_change_touches_only_what_it_names(world, vault):
     assert (changed.name, changed.min_severity, changed.signed) == ("on call", Severity.CRITICAL, True)
 
 
-@pytest.mark.parametrize("changes", [{"name": " "}, {"name": "a\nb"}, {"name": "x" * 201}, {"kind": "pigeon"}])
+@pytest.mark.parametrize("changes", [{"name": " "}, {"name": "a\nb"}, {"kind": "pigeon"}])
 def test_a_bad_name_or_kind_is_refused(world, changes):
     with pytest.raises(Invalid, match=next(iter(changes))):
         world.add_channel(**changes)

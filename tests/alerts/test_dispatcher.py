@@ -3,7 +3,7 @@ import pytest
 from support.receiver import Receiver, Reply
 from tracebell.alerts import leases, outbox
 from tracebell.alerts.alert import Event
-from tracebell.alerts.https import SendFailed
+from tracebell.alerts.failures import SendFailed
 from tracebell.clock import DAY, SECOND
 from tracebell.errors import Unavailable
 from tracebell.secrets import Vault

@@ -1,6 +1,7 @@
 """What an alert says. It is fixed when the alert is queued, so that every attempt says the same."""
 
 import math
+import uuid
 from enum import StrEnum
 
 from msgspec import Struct
@@ -25,6 +26,9 @@ class Alert(Struct, frozen=True, kw_only=True):
     opened_at: int
     numbers: Numbers
     incident_id: int | None = None
+    incident_key: str | None = None
+    """Names the incident among those of every installation."""
+    evidence: str | None = None
     status: Status | None = None
     severity: Severity | None = None
     failure_class: str | None = None
@@ -41,6 +45,9 @@ class Alert(Struct, frozen=True, kw_only=True):
             opened_at=incident.opened_at,
             numbers={name: value for name, value in incident.numbers.items() if _is_number(value)},
             incident_id=incident.id,
+            # Ids repeat from one installation to the next; the nanosecond at which a project was made does not.
+            incident_key=str(uuid.uuid5(uuid.NAMESPACE_OID, f"{project.created_at}/{project.id}/{incident.id}")),
+            evidence=incident.evidence,
             status=incident.status,
             severity=incident.severity,
             failure_class=incident.failure_class,

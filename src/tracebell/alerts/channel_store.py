@@ -5,13 +5,12 @@ from typing import Any
 from msgspec import Struct
 from sqlalchemy import Connection, Row, select
 
+from tracebell.accounts.names import checked_name
 from tracebell.alerts.channels import kind_named
 from tracebell.errors import Invalid, NotFound
 from tracebell.model.firing import Severity
 from tracebell.secrets import Vault, random_text
 from tracebell.storage.schema import channels
-
-MAX_NAME_LENGTH = 200
 
 
 class Channel(Struct, frozen=True, kw_only=True):
@@ -23,6 +22,10 @@ class Channel(Struct, frozen=True, kw_only=True):
     signed: bool
     min_severity: Severity
     created_at: int
+    last_success_at: int | None
+    last_error: str | None
+    last_error_at: int | None
+    failures_in_a_row: int
 
 
 def create(
@@ -41,7 +44,7 @@ def create(
     insert = channels.insert().values(
         project_id=project_id,
         kind=kind,
-        name=_checked_name(name or kind),
+        name=checked_name(name or kind),
         min_severity=min_severity,
         created_at=now,
         **_destination_columns(vault, kind, destination),
@@ -75,7 +78,7 @@ def change(
     channel = get(connection, channel_id)
     values = {} if destination is None else _destination_columns(vault, channel.kind, destination)
     if name is not None:
-        values["name"] = _checked_name(name)
+        values["name"] = checked_name(name)
     if min_severity is not None:
         values["min_severity"] = min_severity
     if values:
@@ -85,8 +88,9 @@ def change(
 
 def replace_signing_secret(connection: Connection, vault: Vault, channel_id: int) -> str:
     """Every later attempt is signed with the new secret, also on a channel that had none."""
+    if not kind_named(get(connection, channel_id).kind).TRAITS.signs:
+        raise Invalid("only a webhook can be signed")
     secret = f"tbs_{random_text(40)}"
-    get(connection, channel_id)
     _update(connection, channel_id, sealed_signing_secret=vault.seal(secret))
     return secret
 
@@ -97,19 +101,33 @@ def delete(connection: Connection, channel_id: int) -> None:
     connection.execute(channels.delete().where(channels.c.id == channel_id))
 
 
-def _update(connection: Connection, channel_id: int, **values: str) -> None:
+def record_success(connection: Connection, channel_id: int, now: int) -> None:
+    _update(connection, channel_id, last_success_at=now, failures_in_a_row=0)
+
+
+def record_failure(connection: Connection, channel_id: int, error: str, now: int) -> None:
+    in_a_row = channels.c.failures_in_a_row + 1
+    _update(connection, channel_id, last_error=error, last_error_at=now, failures_in_a_row=in_a_row)
+
+
+def hold(connection: Connection, channel_id: int, until: int) -> None:
+    """Send nothing to the channel before then."""
+    sooner = channels.update().where(channels.c.id == channel_id, channels.c.next_send_at < until)
+    connection.execute(sooner.values(next_send_at=until))
+
+
+def _update(connection: Connection, channel_id: int, **values: Any) -> None:
     connection.execute(channels.update().where(channels.c.id == channel_id).values(values))
 
 
-def _destination_columns(vault: Vault, kind: str, destination: str) -> dict[str, str]:
-    return {"sealed_destination": vault.seal(destination), "masked_destination": kind_named(kind).mask(destination)}
-
-
-def _checked_name(name: str) -> str:
-    name = name.strip()
-    if not 0 < len(name) <= MAX_NAME_LENGTH or not name.isprintable():
-        raise Invalid(f"a channel's name must be 1 to {MAX_NAME_LENGTH} printable characters")
-    return name
+def _destination_columns(vault: Vault, kind: str, destination: str) -> dict[str, Any]:
+    """A new destination inherits neither the last one's hold nor its run of failures."""
+    return {
+        "sealed_destination": vault.seal(destination),
+        "masked_destination": kind_named(kind).mask(destination),
+        "next_send_at": 0,
+        "failures_in_a_row": 0,
+    }
 
 
 def _channel(row: Row[Any]) -> Channel:
@@ -122,4 +140,8 @@ def _channel(row: Row[Any]) -> Channel:
         signed=row.sealed_signing_secret is not None,
         min_severity=Severity(row.min_severity),
         created_at=row.created_at,
+        last_success_at=row.last_success_at,
+        last_error=row.last_error,
+        last_error_at=row.last_error_at,
+        failures_in_a_row=row.failures_in_a_row,
     )

@@ -13,7 +13,8 @@ from tracebell.alerts import leases
 from tracebell.alerts.alert import Alert
 from tracebell.alerts.channels import kind_named
 from tracebell.alerts.channels.base import Attempt
-from tracebell.alerts.https import Https, SendFailed, open_https
+from tracebell.alerts.failures import SendFailed
+from tracebell.alerts.https import Https, open_https
 from tracebell.alerts.leases import Lease
 from tracebell.clock import Clock
 from tracebell.errors import TracebellError, Unavailable
@@ -124,6 +125,7 @@ class Dispatcher:
     def _attempt(self, lease: Lease) -> Attempt:
         return Attempt(
             delivery_id=lease.id,
+            first_delivery_id=lease.first_delivery_id,
             alert=msgspec.convert(lease.alert, Alert),
             destination=self._vault.unseal(lease.sealed_destination),
             signing_secret=lease.sealed_signing_secret and self._vault.unseal(lease.sealed_signing_secret),

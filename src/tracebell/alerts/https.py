@@ -1,6 +1,5 @@
 """Posting to a URL that a user chose: only to allowed addresses, with TLS verified and no redirect followed."""
 
-import errno
 import socket
 import ssl
 from collections.abc import AsyncIterator, Mapping
@@ -11,18 +10,11 @@ from functools import partial
 import aiohttp
 
 from tracebell.alerts import guard
+from tracebell.alerts.failures import UNTRUSTED_CERTIFICATE, SendFailed, Throttled, not_connected
 from tracebell.clock import DAY, SECOND, Clock, from_datetime
 
 USER_AGENT = "rendfly-alerts/1"
 LONGEST_RETRY_AFTER = DAY
-
-
-class SendFailed(Exception):
-    """One attempt failed. The message is stored and shown, so it holds neither the destination nor its reply."""
-
-    def __init__(self, reason: str, retry_after: int = 0) -> None:
-        super().__init__(reason)
-        self.retry_after = retry_after
 
 
 class _AddressRefused(OSError):
@@ -45,7 +37,8 @@ class Https:
         if 300 <= reply.status < 400:
             raise SendFailed(f"HTTP {reply.status}: redirects are not followed, so save the final URL")
         if not 200 <= reply.status < 300:
-            raise SendFailed(f"HTTP {reply.status}", retry_after(reply.headers.get("Retry-After", ""), self._clock()))
+            failure = Throttled if reply.status == 429 else SendFailed
+            raise failure(f"HTTP {reply.status}", retry_after(reply.headers.get("Retry-After", ""), self._clock()))
 
 
 @asynccontextmanager
@@ -84,7 +77,7 @@ def _describe(error: Exception) -> str:
     """aiohttp's own messages quote the URL."""
     match error:
         case aiohttp.ClientConnectorCertificateError():
-            return "the TLS certificate is untrusted, expired or for another host (a private CA goes in SSL_CERT_FILE)"
+            return UNTRUSTED_CERTIFICATE
         case aiohttp.ClientSSLError():
             return "the TLS handshake failed"
         case aiohttp.ClientConnectorDNSError():
@@ -92,7 +85,7 @@ def _describe(error: Exception) -> str:
         case aiohttp.ClientConnectorError(os_error=_AddressRefused()):
             return guard.NOT_PUBLIC
         case aiohttp.ClientConnectorError():
-            return f"could not connect ({errno.errorcode.get(error.errno or 0, 'no address answered')})"
+            return not_connected(error)
         case aiohttp.InvalidURL():
             return "the URL's host is not valid"
         case aiohttp.ClientResponseError():

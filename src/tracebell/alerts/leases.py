@@ -3,14 +3,17 @@
 A lease lets one dispatcher make one attempt. If that dispatcher dies, the lease runs out and another makes it again.
 """
 
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
 import msgspec
 from sqlalchemy import Connection, and_, bindparam, exists, func, or_, select
 
-from tracebell.alerts.https import SendFailed
-from tracebell.alerts.outbox import DeliveryStatus
+from tracebell.alerts import channel_store
+from tracebell.alerts.channels import kind_named
+from tracebell.alerts.delivery import DeliveryStatus
+from tracebell.alerts.failures import SendFailed, Throttled
 from tracebell.clock import SECOND
 from tracebell.storage.schema import channels, deliveries
 
@@ -22,7 +25,9 @@ class Lease(msgspec.Struct, frozen=True, kw_only=True):
     id: str
     channel_id: int
     alert: dict[str, Any]
+    first_delivery_id: str | None
     attempts: int
+    waiting_since: int
     leased_until: int
     kind: str
     sealed_destination: str
@@ -32,14 +37,18 @@ class Lease(msgspec.Struct, frozen=True, kw_only=True):
 _now = bindparam("now", type_=deliveries.c.due_at.type)
 _other = deliveries.alias("other")
 
+_in_the_same_line = and_(
+    _other.c.incident_id == deliveries.c.incident_id,
+    _other.c.channel_id + 0 == deliveries.c.channel_id,  # + 0 keeps SQLite off the index of a channel's whole log
+)
+
 _is_ready = and_(
     deliveries.c.status == DeliveryStatus.PENDING,
     deliveries.c.due_at <= _now,
     deliveries.c.leased_until <= _now,
     # An incident's alerts reach a channel one at a time, oldest first.
     ~exists().where(
-        _other.c.incident_id == deliveries.c.incident_id,
-        _other.c.channel_id + 0 == deliveries.c.channel_id,  # + 0 keeps SQLite off the index of a channel's whole log
+        _in_the_same_line,
         or_(
             and_(_other.c.status == DeliveryStatus.PENDING, _other.c.position < deliveries.c.position),
             _other.c.leased_until > _now,
@@ -49,25 +58,54 @@ _is_ready = and_(
 
 _place_in_line = func.row_number().over(partition_by=deliveries.c.channel_id, order_by=deliveries.c.position)
 _lines = select(deliveries.c.id, deliveries.c.channel_id, _place_in_line.label("place")).where(_is_ready).subquery()
-_fronts = select(_lines).where(_lines.c.place <= SENDS_PER_CHANNEL).order_by(_lines.c.place)
+_fronts = (
+    select(_lines, channels.c.kind, channels.c.next_send_at)
+    .join_from(_lines, channels, channels.c.id == _lines.c.channel_id)
+    .where(_lines.c.place <= SENDS_PER_CHANNEL)
+    .order_by(_lines.c.place)
+)
+
+_first_sent = (
+    select(_other.c.id)
+    .where(_in_the_same_line, _other.c.status == DeliveryStatus.SENT)
+    .order_by(_other.c.finished_at, _other.c.position)
+    .limit(1)
+    .scalar_subquery()
+)
 
 
 def ready(connection: Connection, busy_channels: Sequence[int], now: int) -> list[str]:
     """The deliveries to send now. `busy_channels` names a channel once for each send that it has in flight."""
-    rows = connection.execute(_fronts, {"now": now})
-    return [row.id for row in rows if row.place + busy_channels.count(row.channel_id) <= SENDS_PER_CHANNEL]
+    return [
+        row.id
+        for row in connection.execute(_fronts, {"now": now})
+        if row.place + busy_channels.count(row.channel_id) <= SENDS_PER_CHANNEL
+        and kind_named(row.kind).TRAITS.pace.allows(row.place, row.next_send_at, now)
+    ]
 
 
 def claim(connection: Connection, delivery_ids: Sequence[str], now: int) -> list[Lease]:
-    """Lease those that are still ready."""
-    update = deliveries.update().where(deliveries.c.id.in_(delivery_ids), _is_ready)
+    """Lease those that are still ready, and still within their channel's pace."""
+    still_ready = set(ready(connection, [], now)).intersection(delivery_ids)
+    update = deliveries.update().where(deliveries.c.id.in_(still_ready), _is_ready)
     won = connection.scalars(update.values(leased_until=now + LEASE_TIME).returning(deliveries.c.id), {"now": now})
+    channel = (
+        channels.c.kind,
+        channels.c.next_send_at,
+        channels.c.sealed_destination,
+        channels.c.sealed_signing_secret,
+    )
     rows = connection.execute(
-        select(deliveries, channels.c.kind, channels.c.sealed_destination, channels.c.sealed_signing_secret)
+        select(deliveries, *channel, _first_sent.label("first_delivery_id"))
         .join_from(deliveries, channels)
         .where(deliveries.c.id.in_(won.all()))
         .order_by(deliveries.c.position)
-    )
+    ).all()
+    for (channel_id, kind, next_send_at), count in Counter(
+        (r.channel_id, r.kind, r.next_send_at) for r in rows
+    ).items():
+        if (pace := kind_named(kind).TRAITS.pace).interval:
+            channel_store.hold(connection, channel_id, pace.after(count, next_send_at, now))
     return [msgspec.convert(row, Lease, from_attributes=True) for row in rows]
 
 
@@ -75,18 +113,28 @@ def record_sent(connection: Connection, lease: Lease, now: int) -> None:
     """Also if a mute cancelled it in flight: the channel has heard."""
     _update(connection, lease, status=DeliveryStatus.SENT, finished_at=now, last_error=None)
     _end(connection, lease, attempts=lease.attempts + 1)
+    channel_store.record_success(connection, lease.channel_id, now)
 
 
 def record_failure(
     connection: Connection, lease: Lease, failure: SendFailed, retry_delays: Sequence[float], now: int
 ) -> None:
+    if not _update(connection, lease, last_error=str(failure), waiting_since=now):
+        return
+    channel_store.record_failure(connection, lease.channel_id, str(failure), now)
+    if isinstance(failure, Throttled):
+        channel_store.hold(connection, lease.channel_id, now + (failure.retry_after or round(retry_delays[0] * SECOND)))
+        # A destination that is taking other alerts is only busy, so this one keeps its attempts and its place.
+        if (channel_store.get(connection, lease.channel_id).last_success_at or 0) >= lease.waiting_since:
+            release(connection, lease)
+            return
     still_pending = deliveries.c.status == DeliveryStatus.PENDING
     if lease.attempts < len(retry_delays):
         delay = max(round(retry_delays[lease.attempts] * SECOND), failure.retry_after)
         _update(connection, lease, still_pending, due_at=now + delay)
     else:
         _update(connection, lease, still_pending, status=DeliveryStatus.FAILED, finished_at=now)
-    _end(connection, lease, attempts=lease.attempts + 1, last_error=str(failure))
+    _end(connection, lease, attempts=lease.attempts + 1)
 
 
 def release(connection: Connection, lease: Lease) -> None:
@@ -98,7 +146,7 @@ def _end(connection: Connection, lease: Lease, **values: Any) -> None:
     _update(connection, lease, leased_until=0, **values)
 
 
-def _update(connection: Connection, lease: Lease, *conditions: Any, **values: Any) -> None:
-    """Changes nothing once another dispatcher has taken the delivery over."""
+def _update(connection: Connection, lease: Lease, *conditions: Any, **values: Any) -> bool:
+    """Changes nothing, and returns false, once another dispatcher has taken the delivery over."""
     held = (deliveries.c.id == lease.id, deliveries.c.leased_until == lease.leased_until)
-    connection.execute(deliveries.update().where(*held, *conditions).values(values))
+    return connection.execute(deliveries.update().where(*held, *conditions).values(values)).rowcount > 0

@@ -1,39 +1,18 @@
-"""Deliveries: one alert for one channel, written in the transaction that changes the incident."""
+"""The queue of deliveries, each written in the transaction that changes the incident."""
 
 import uuid
-from enum import StrEnum
 
 import msgspec
-from sqlalchemy import Connection, func, select
+from sqlalchemy import Connection, and_, func, select
 
-from tracebell.alerts import channel_store
+from tracebell.alerts import channel_store, pages
 from tracebell.alerts.alert import Alert, Event
+from tracebell.alerts.channels import kind_named
+from tracebell.alerts.delivery import Delivery, DeliveryStatus
 from tracebell.errors import Conflict, NotFound
-from tracebell.model.incident import Incident, Reason
+from tracebell.model.incident import Incident, Reason, Status
 from tracebell.model.project import Project
 from tracebell.storage.schema import deliveries, incidents
-
-
-class DeliveryStatus(StrEnum):
-    PENDING = "pending"
-    SENT = "sent"
-    FAILED = "failed"
-    CANCELLED = "cancelled"
-
-
-class Delivery(msgspec.Struct, frozen=True, kw_only=True):
-    id: str
-    position: int
-    channel_id: int
-    incident_id: int | None
-    event: Event
-    status: DeliveryStatus
-    attempts: int
-    last_error: str | None
-    created_at: int
-    due_at: int
-    finished_at: int | None
-
 
 _COLUMNS = [deliveries.c[name] for name in Delivery.__struct_fields__]
 
@@ -59,6 +38,14 @@ def queue(
             _insert(connection, channel.id, alert, now)
 
 
+def queue_resolve(connection: Connection, project: Project, incident: Incident, now: int) -> None:
+    """An open page is closed whatever the mute or the channel's minimum severity. Nothing else would close it."""
+    alert, paged = Alert.about(project, incident, Event.RESOLVED, None), pages.open_on(connection, incident.id)
+    for channel in channel_store.list_for(connection, project.id):
+        if channel.id in paged or (incident.severity.reaches(channel.min_severity) and not incident.is_muted(now)):
+            _insert(connection, channel.id, alert, now)
+
+
 def queue_test(connection: Connection, project: Project, channel_id: int, now: int) -> Delivery:
     if channel_store.get(connection, channel_id).project_id != project.id:
         raise NotFound(f"there is no channel {channel_id}")
@@ -66,10 +53,15 @@ def queue_test(connection: Connection, project: Project, channel_id: int, now: i
 
 
 def cancel_queued(connection: Connection, incident_id: int, now: int) -> bool:
-    """Return whether an opening was among them. One in flight ends as sent if it arrives, and is never retried."""
+    """Cancel all but the resolves of open pages, and return whether an opening was among them.
+
+    One in flight ends as sent if it arrives, and is never retried.
+    """
+    paged = pages.open_on(connection, incident_id)
+    closes_a_page = and_(deliveries.c.event == Event.RESOLVED, deliveries.c.channel_id.in_(paged))
     events = connection.scalars(
         deliveries.update()
-        .where(deliveries.c.incident_id == incident_id, deliveries.c.status == DeliveryStatus.PENDING)
+        .where(deliveries.c.incident_id == incident_id, deliveries.c.status == DeliveryStatus.PENDING, ~closes_a_page)
         .values(status=DeliveryStatus.CANCELLED, finished_at=now)
         .returning(deliveries.c.event)
     )
@@ -79,13 +71,12 @@ def cancel_queued(connection: Connection, incident_id: int, now: int) -> bool:
 def resend(connection: Connection, delivery_id: str, now: int) -> Delivery:
     """Give a failed delivery a new round of attempts, under the same id."""
     delivery = get_delivery(connection, delivery_id)
-    muted = select(incidents.c.id).where(incidents.c.id == delivery.incident_id, incidents.c.muted_until > now)
-    if connection.scalar(muted) is not None:
-        raise Conflict(f"incident {delivery.incident_id} is muted: unmute it to send its alerts again")
+    if delivery.incident_id is not None:
+        _check_resend(connection, delivery, delivery.incident_id, now)
     revived = connection.execute(
         deliveries.update()
         .where(deliveries.c.id == delivery_id, deliveries.c.status == DeliveryStatus.FAILED)
-        .values(status=DeliveryStatus.PENDING, attempts=0, due_at=now, finished_at=None)
+        .values(status=DeliveryStatus.PENDING, attempts=0, due_at=now, waiting_since=now, finished_at=None)
     )
     if not revived.rowcount:
         raise Conflict(f"only a failed delivery can be sent again, and this one is {delivery.status}")
@@ -116,6 +107,19 @@ def depth(connection: Connection) -> dict[DeliveryStatus, int]:
     }
 
 
+def _check_resend(connection: Connection, delivery: Delivery, incident_id: int, now: int) -> None:
+    incident = connection.execute(select(incidents).where(incidents.c.id == incident_id)).one()
+    is_resolve = delivery.event is Event.RESOLVED
+    is_paging = kind_named(channel_store.get(connection, delivery.channel_id).kind).TRAITS.pages
+    if is_paging and is_resolve != (incident.status == Status.RESOLVED):
+        raise Conflict(
+            f"incident {incident_id} is now {incident.status}, and this alert would make its page say otherwise"
+        )
+    closes_a_page = is_resolve and delivery.channel_id in pages.open_on(connection, incident_id)
+    if (incident.muted_until or 0) > now and not closes_a_page:
+        raise Conflict(f"incident {incident_id} is muted: unmute it to send its alerts again")
+
+
 def _channels_told(connection: Connection, incident_id: int, since: int) -> set[int]:
     query = select(deliveries.c.channel_id).where(
         deliveries.c.incident_id == incident_id,
@@ -137,6 +141,7 @@ def _insert(connection: Connection, channel_id: int, alert: Alert, now: int) -> 
         attempts=0,
         created_at=now,
         due_at=now,
+        waiting_since=now,
         leased_until=0,
     )
     return msgspec.convert(connection.execute(insert.returning(*_COLUMNS)).one(), Delivery, from_attributes=True)

@@ -43,8 +43,7 @@ def resolve(connection: Connection, project: Project, incident_id: int, actor: s
         return incident
     incident = update(connection, incident, status=Status.RESOLVED, resolved_at=now, opening_hidden=False)
     _note(connection, incident, Action.RESOLVED, actor, now)
-    if not incident.is_muted(now):
-        outbox.queue(connection, project, incident, Event.RESOLVED, None, now)
+    outbox.queue_resolve(connection, project, incident, now)
     return incident
 
 

@@ -1,4 +1,4 @@
-"""A project's alert channels. No view holds a destination, only its mask."""
+"""A project's alert channels. No view holds a URL or a routing key, only its mask."""
 
 from pydantic import SecretStr
 from sqlalchemy import Connection
@@ -14,26 +14,31 @@ from tracebell.model.firing import Severity
 from tracebell.model.project import Project
 from tracebell.service.installation import Installation
 from tracebell.service.paging import Page, Paging
-from tracebell.service.shapes import Input, Time, View
+from tracebell.service.shapes import Input, Time, View, optional_time
 
 
 class _ChannelInput(Input):
     name: str | None = None
     url: SecretStr | None = None
-    """The destination goes in one of `url`, `address` and `routing_key`, by the channel's kind."""
+    """For `slack` and `webhook`."""
     address: SecretStr | None = None
+    """For `email`."""
     routing_key: SecretStr | None = None
+    """For `pagerduty`."""
 
-    def destination(self) -> str | None:
-        given = [field for field in (self.url, self.address, self.routing_key) if field is not None]
-        if len(given) > 1:
-            raise Invalid("give only one of url, address and routing_key")
-        return given[0].get_secret_value().strip() if given else None
+    def destination(self, kind: str) -> str | None:
+        field = kind_named(kind).TRAITS.field
+        given = {name: value for name, value in self if isinstance(value, SecretStr)}
+        if others := given.keys() - {field}:
+            raise Invalid(f"a channel of kind {kind} takes {field}, not {' or '.join(sorted(others))}")
+        return given[field].get_secret_value().strip() if given else None
 
 
 class NewChannel(_ChannelInput):
     kind: str
+    """`email`, `slack`, `webhook` or `pagerduty`."""
     signed: bool = False
+    """For `webhook`."""
     min_severity: Severity = Severity.SOFT
 
 
@@ -47,10 +52,16 @@ class ChannelView(View):
     kind: str
     name: str
     destination: str
-    """Masked."""
+    """Masked, unless it is an email address."""
     signed: bool
     min_severity: Severity
     created_at: Time
+    last_success_at: Time | None
+    last_error: str | None
+    """Stays after a later success."""
+    last_error_at: Time | None
+    failures_in_a_row: int
+    """Failed attempts since the last success or change of destination."""
 
     @classmethod
     def of(cls, channel: Channel) -> "ChannelView":
@@ -63,6 +74,10 @@ class ChannelView(View):
             signed=channel.signed,
             min_severity=channel.min_severity,
             created_at=to_text(channel.created_at),
+            last_success_at=optional_time(channel.last_success_at),
+            last_error=channel.last_error,
+            last_error_at=optional_time(channel.last_error_at),
+            failures_in_a_row=channel.failures_in_a_row,
         )
 
 
@@ -79,10 +94,9 @@ def create(installation: Installation, actor: Actor, project_id: int, new: NewCh
     # Checked before the destination is looked up, and again after, as the project may have gone meanwhile.
     with installation.database.read() as connection:
         access.project_for(connection, actor, project_id, needs=Right.MANAGE)
-    kind_named(new.kind)
-    destination = new.destination()
+    destination = new.destination(new.kind)
     if destination is None:
-        raise Invalid("a channel needs a destination: give url, address or routing_key")
+        raise Invalid(f"a channel of kind {new.kind} needs {kind_named(new.kind).TRAITS.field}")
     check_destination(new.kind, destination, installation.settings)
     with installation.database.write() as connection:
         access.project_for(connection, actor, project_id, needs=Right.MANAGE)
@@ -115,7 +129,7 @@ def get(installation: Installation, actor: Actor, channel_id: int) -> ChannelVie
 def change(installation: Installation, actor: Actor, channel_id: int, change: ChannelChange) -> ChannelView:
     with installation.database.read() as connection:
         channel, _ = channel_for(connection, actor, channel_id, Right.MANAGE)
-    destination = change.destination()
+    destination = change.destination(channel.kind)
     if destination is not None:
         check_destination(channel.kind, destination, installation.settings)
     with installation.database.write() as connection:

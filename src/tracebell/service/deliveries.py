@@ -6,7 +6,7 @@ from tracebell.accounts import access
 from tracebell.accounts.access import Actor, Right
 from tracebell.alerts import outbox
 from tracebell.alerts.alert import Event
-from tracebell.alerts.outbox import Delivery, DeliveryStatus
+from tracebell.alerts.delivery import Delivery, DeliveryStatus
 from tracebell.clock import to_text
 from tracebell.service.channels import channel_for
 from tracebell.service.installation import Installation

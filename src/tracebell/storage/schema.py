@@ -201,6 +201,11 @@ channels = _numbered(
     Column("sealed_signing_secret", Text),
     required("min_severity", Text),
     required("created_at", BigInteger),
+    required("next_send_at", BigInteger),  # kept here, so that dispatchers share one pace
+    Column("last_success_at", BigInteger),
+    Column("last_error", Text),
+    Column("last_error_at", BigInteger),
+    required("failures_in_a_row", Integer),
 )
 
 deliveries = Table(
@@ -217,6 +222,7 @@ deliveries = Table(
     Column("last_error", Text),
     required("created_at", BigInteger),
     required("due_at", BigInteger),
+    required("waiting_since", BigInteger),  # when it was queued, or last failed
     required("leased_until", BigInteger),
     Column("finished_at", BigInteger),
     Index(None, "channel_id", "position"),

@@ -1,12 +1,15 @@
 """The kinds of channel. A new one is a module that fits `Kind`, and a line in `KINDS`."""
 
-from tracebell.alerts.channels import webhook
+from tracebell.alerts.channels import email, pagerduty, slack, webhook
 from tracebell.alerts.channels.base import Kind
 from tracebell.errors import Invalid
 from tracebell.settings import Settings
 
 KINDS: dict[str, Kind] = {
+    "email": email,
+    "slack": slack,
     "webhook": webhook,
+    "pagerduty": pagerduty,
 }
 
 

@@ -6,11 +6,23 @@ from msgspec import Struct
 
 from tracebell.alerts.alert import Alert
 from tracebell.alerts.https import Https
+from tracebell.alerts.pace import UNPACED, Pace
 from tracebell.settings import Settings
+
+
+class Traits(Struct, frozen=True, kw_only=True):
+    field: str
+    """The input field that holds the destination."""
+    pace: Pace = UNPACED
+    signs: bool = False
+    pages: bool = False
+    """Whether an opening stays open at the destination until a resolve closes it."""
 
 
 class Attempt(Struct, frozen=True, kw_only=True):
     delivery_id: str
+    first_delivery_id: str | None
+    """Of the first alert about this incident that reached the channel, unless this is it."""
     alert: Alert
     destination: str
     signing_secret: str | None
@@ -18,7 +30,9 @@ class Attempt(Struct, frozen=True, kw_only=True):
 
 
 class Kind(Protocol):
-    """A module with these three functions."""
+    """A module with its traits and three functions."""
+
+    TRAITS: Traits
 
     def check(self, destination: str, settings: Settings) -> None:
         """Raise `Invalid` for a destination that must not be saved. May block."""

@@ -5,10 +5,12 @@ import hmac
 import msgspec
 
 from tracebell.alerts import guard
-from tracebell.alerts.channels.base import Attempt
+from tracebell.alerts.channels.base import Attempt, Traits
 from tracebell.alerts.https import Https
 from tracebell.clock import SECOND, to_text
 from tracebell.settings import Settings
+
+TRAITS = Traits(field="url", signs=True)
 
 
 def check(destination: str, settings: Settings) -> None:
@@ -41,6 +43,7 @@ def _body(attempt: Attempt, base_url: str) -> bytes:
             "severity": alert.severity,
             "failure_class": alert.failure_class,
             "reason": alert.reason,
+            "evidence": alert.evidence,
         }
     )
 

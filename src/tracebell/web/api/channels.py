@@ -39,7 +39,7 @@ def delete_channel(installation: Installed, actor: Caller, channel_id: Id) -> No
 
 @router.post("/channels/{channel_id}/signing-secret")
 def replace_signing_secret(installation: Installed, actor: Caller, channel_id: Id) -> ChannelWithSecret:
-    """Every later attempt is signed with the new secret."""
+    """For a webhook. Every later attempt is signed with the new secret."""
     return channels.replace_signing_secret(installation, actor, channel_id)
 
 
@@ -57,7 +57,9 @@ def list_deliveries(installation: Installed, actor: Caller, channel_id: Id, pagi
 @router.post(
     "/deliveries/{delivery_id}/resend",
     status_code=202,
-    responses={409: {"model": Problem, "description": "It has not failed, or its incident is muted"}},
+    responses={
+        409: {"model": Problem, "description": "It has not failed, its incident is muted, or it would outdate a page"}
+    },
 )
 def resend_delivery(installation: Installed, actor: Caller, delivery_id: UUID) -> DeliveryView:
     return deliveries.resend(installation, actor, delivery_id)

@@ -1,0 +1,61 @@
+"""A mail to one address. Later mails about an incident thread under the first."""
+
+from html import escape
+
+from tracebell.alerts import mail, wording
+from tracebell.alerts.alert import Alert
+from tracebell.alerts.channels.base import Attempt, Traits
+from tracebell.alerts.https import Https
+from tracebell.alerts.pace import Pace
+from tracebell.clock import SECOND
+from tracebell.settings import Settings
+
+TRAITS = Traits(field="address", pace=Pace(interval=SECOND // 5, burst=5))
+
+
+def check(destination: str, settings: Settings) -> None:
+    mail.server_of(settings)
+    mail.check_address(destination)
+
+
+def mask(destination: str) -> str:
+    """An address is no secret."""
+    return destination
+
+
+async def send(attempt: Attempt, settings: Settings, https: Https) -> None:
+    alert, link = attempt.alert, attempt.alert.dashboard_url(settings.base_url)
+    message = mail.compose(
+        settings,
+        to=attempt.destination,
+        subject=wording.title(alert),
+        text=_text(alert, link),
+        html=_html(alert, link),
+        now=attempt.now,
+    )
+    message["Message-ID"] = _message_id(attempt.delivery_id)
+    if attempt.first_delivery_id:
+        message["In-Reply-To"] = message["References"] = _message_id(attempt.first_delivery_id)
+    await mail.send_mail(settings, message)
+
+
+def _message_id(delivery_id: str) -> str:
+    """It depends on no setting, so that a thread outlasts a change of sender."""
+    return f"<{delivery_id}@tracebell.invalid>"
+
+
+def _text(alert: Alert, link: str) -> str:
+    facts = "\n".join(f"{label}: {value}" for label, value in wording.facts(alert).items())
+    return f"{wording.sentence(alert)}\n\n{facts}\n\n{wording.link_label(alert)}: {link}\n"
+
+
+def _html(alert: Alert, link: str) -> str:
+    rows = "".join(
+        f'<tr><th align="left" style="padding-right: 1em">{label}</th><td>{escape(value)}</td></tr>\n'
+        for label, value in wording.facts(alert).items()
+    )
+    return (
+        '<!doctype html>\n<html lang="en"><body style="font-family: sans-serif; line-height: 1.5">\n'
+        f"<p>{escape(wording.sentence(alert))}</p>\n<table>\n{rows}</table>\n"
+        f'<p><a href="{escape(link)}">{wording.link_label(alert)}</a></p>\n</body></html>\n'
+    )

@@ -1,0 +1,28 @@
+"""A delivery: one alert for one channel."""
+
+from enum import StrEnum
+
+import msgspec
+
+from tracebell.alerts.alert import Event
+
+
+class DeliveryStatus(StrEnum):
+    PENDING = "pending"
+    SENT = "sent"
+    FAILED = "failed"
+    CANCELLED = "cancelled"
+
+
+class Delivery(msgspec.Struct, frozen=True, kw_only=True):
+    id: str
+    position: int
+    channel_id: int
+    incident_id: int | None
+    event: Event
+    status: DeliveryStatus
+    attempts: int
+    last_error: str | None
+    created_at: int
+    due_at: int
+    finished_at: int | None

@@ -1,0 +1,44 @@
+"""An alert in words, for the channels that people read. Every result is one line, still to be escaped."""
+
+from tracebell.alerts.alert import Alert, Event
+from tracebell.clock import to_text
+
+MAX_TITLE_LENGTH = 250
+MAX_TEXT_LENGTH = 1_000
+TEST_SENTENCE = "This is a test from tracebell. Alerts about this project will arrive here."
+
+
+def title(alert: Alert) -> str:
+    """Only the tag in brackets differs between an incident's alerts."""
+    what = "test alert" if alert.event is Event.TEST else f"{alert.detector} ({alert.failure_class})"
+    return _line(f"[{_state(alert)}] {_line(alert.project, 80)}: {what}", MAX_TITLE_LENGTH)
+
+
+def sentence(alert: Alert) -> str:
+    return _line(alert.evidence or TEST_SENTENCE, MAX_TEXT_LENGTH)
+
+
+def facts(alert: Alert) -> dict[str, str]:
+    found: dict[str, str | None] = {"Project": alert.project}
+    if alert.event is not Event.TEST:
+        found |= {
+            "State": _state(alert),
+            "Detector": alert.detector,
+            "Class": alert.failure_class,
+            "Severity": alert.severity,
+            "Opened": to_text(alert.opened_at),
+        }
+    return {label: _line(value, MAX_TEXT_LENGTH) for label, value in found.items() if value}
+
+
+def link_label(alert: Alert) -> str:
+    return "Open the project" if alert.event is Event.TEST else "Open the incident"
+
+
+def _state(alert: Alert) -> str:
+    return (alert.reason or alert.event.removeprefix("alert.")).capitalize()
+
+
+def _line(text: str, limit: int) -> str:
+    text = "".join(character if character.isprintable() else " " for character in text)
+    return text if len(text) <= limit else text[: limit - 1] + "…"

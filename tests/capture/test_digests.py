@@ -94,6 +94,8 @@ def test_digest_depends_on_the_key_and_not_on_the_policy():
         ({"content": [], "isError": True}, True),
         ({"result": {"content": [], "isError": True}}, True),
         ("meta=None content=[] isError=True", True),
+        ("meta=None content=[] is_error=True result_type='complete'", True),
+        ({"raw_input": {}, "raw_output": {"content": [], "isError": True}, "is_error": False}, True),
         ({"content": [], "isError": False}, False),
         ({"rows": [{"isError": True}]}, False),
     ],

@@ -201,3 +201,24 @@ def test_order_and_repeats_change_no_pairing(spans, data):
     assert steps(*data.draw(st.permutations(spans + spans[::2]))) == counted
     assert counted == sorted(counted, key=lambda step: (step.start, step.end, step.span_id))
     assert counted
+
+
+def mcp(*place, **facts):
+    return replace(tool(*place, **facts), name="tools/call search")
+
+
+def test_an_mcp_client_and_server_of_one_scope_record_one_call():
+    assert ids(mcp("m1", 0, 90), mcp("m2", 10, 80, "m1")) == ["m2"]
+
+
+@pytest.mark.parametrize(("name", "calls"), [("search", 1), ("docs_search", 1), ("research", 2)])
+def test_a_tool_is_the_mcp_request_beneath_it_if_their_names_agree(name, calls):
+    between = replace(llm("x", 5, 95, "a"), kind=Kind.OTHER, llm=None)
+    found = steps(tool("a", 0, 99, name=name), between, mcp("m1", 10, 90, "x"), mcp("m2", 20, 80, "m1"))
+    assert len(found) == calls
+
+
+def test_an_mcp_request_that_lost_its_parent_pairs_by_name_and_time():
+    first, second = steps(tool("a", 0, 90, arguments_digest=b"q"), mcp("m1", 10, 80), mcp("m2", 100, 180))
+    assert (first.span_id, first.tool.arguments_digest, second.span_id) == ("m1", b"q", "m2")
+    assert ids(tool("a", 0, 90), tool("b", 10, 80), mcp("m", 100, 180)) == ["a", "b", "m"]

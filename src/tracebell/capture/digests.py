@@ -15,6 +15,7 @@ _MOST_ENVELOPES = 8
 _CANONICAL = Encoder(order="sorted")
 _MASK = re.compile(r"__REDACTED__|\[(REDACTED\]|Scrubbed due to |(EMAIL|PHONE|CARD|CPF|CNPJ|JWT|SECRET)_\d+\])")
 _PRINTED_MESSAGE_IDS = re.compile(r" (?:id='[^' ]*' )?tool_call_id='([^' ]*)'")
+_PRINTED_MCP_ERROR = re.compile(r"\bis(Error|_error)=True(,? result_type='\w+')?\)?\Z")
 _CALL_ID_KEYS = ("tool_call_id", "toolUseId", "tool_use_id")
 
 
@@ -90,6 +91,8 @@ def _inside_result(value: object) -> object:
         return _known(value["output"])
     if "result" in value and (len(value) == 1 or "jsonrpc" in value):
         return _known(value["result"])
+    if "raw_output" in value and "raw_input" in value and value["raw_output"] is not None:  # LlamaIndex
+        return value["raw_output"]
     if "lc" in value and "kwargs" in value:
         return value["kwargs"]
     if value.get("type") == "tool" and "data" in value:
@@ -106,7 +109,7 @@ def _open_printed(text: str, result: Result) -> Result:
     result.value = text
     if text.startswith("content=") and (ids := _PRINTED_MESSAGE_IDS.search(text)):
         result.value, result.call_id = text[: ids.start()], as_name(ids[1])
-    result.is_error |= text.endswith(("isError=True", "isError=True)"))
+    result.is_error |= _PRINTED_MCP_ERROR.search(text[-50:]) is not None
     return result
 
 

@@ -8,6 +8,7 @@ from opentelemetry.proto.trace.v1.trace_pb2 import Status
 
 from tracebell.capture import dialects, digests, errors
 from tracebell.capture.attributes import Attributes, as_name
+from tracebell.capture.dialects.genai import MCP_TOOL_CALL
 from tracebell.capture.labels import LABEL_KEYS, agent_of_span, merged_labels, read_labels
 from tracebell.capture.redaction import Redactor
 from tracebell.model.span import Facts, Kind, Labels, LlmFacts, Span, ToolFacts
@@ -16,6 +17,7 @@ NO_SPAN_ID = bytes(8)
 
 _ERROR = Status.STATUS_CODE_ERROR
 _MODEL_CALLS = (Kind.LLM, Kind.EMBEDDING)
+_REQUEST_BUILDER = "._prepare_chat"  # LlamaIndex marks every method of a model as a call, this one too
 _TOOL, _AGENT = Kind.TOOL, Kind.AGENT  # reaching a member through its enum is slow
 
 
@@ -35,6 +37,8 @@ class FactReader:
         name = self._redactor.name(source.name)
         spoken = dialects.spoken_by(attributes)
         kind = dialects.kind(attributes, spoken)
+        if _REQUEST_BUILDER in name and kind is Kind.LLM:
+            kind = Kind.TASK
         failed = source.status.code == _ERROR
         llm = tool = None
         if kind in _MODEL_CALLS:
@@ -73,7 +77,7 @@ class FactReader:
     def _tool(self, attributes: Attributes, spoken: dialects.Spoken, span_name: str) -> tuple[ToolFacts, bool]:
         """The facts, and whether the call says of itself that it failed."""
         call = dialects.tool(attributes, spoken)
-        name = as_name(self._redactor.name(call.name) if call.name else span_name)
+        name = as_name(self._redactor.name(call.name) if call.name else span_name.rpartition(f"{MCP_TOOL_CALL} ")[2])
         if call.arguments is None and call.result is None:
             return ToolFacts(name, None, None, call.call_id), bool(call.failed)
         result = digests.open_result(call.result)

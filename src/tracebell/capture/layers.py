@@ -2,6 +2,7 @@
 
 from msgspec.structs import replace
 
+from tracebell.capture.dialects.genai import MCP_TOOL_CALL
 from tracebell.model.span import LlmFacts, Span, fill_gaps
 
 
@@ -25,6 +26,15 @@ def combine(inner: Span, outer: Span) -> Span:
 def explains_failure(span: Span) -> bool:
     """Whether it knows that its call was cut off or cancelled, which another layer may have taken for a failure."""
     return span.llm is not None and (span.llm.cut_off or bool(span.llm.cancelled))
+
+
+def tool_name(span: Span) -> str | None:
+    return (span.tool.name or span.name) if span.tool else None
+
+
+def is_mcp_call(span: Span) -> bool:
+    """Whether it is an MCP client's or server's record of a tool call."""
+    return span.tool is not None and MCP_TOOL_CALL in span.name
 
 
 def _of_failed_call(own: LlmFacts, other: LlmFacts) -> LlmFacts:

@@ -8,7 +8,7 @@ from functools import reduce
 
 from msgspec.structs import replace
 
-from tracebell.capture.layers import combine, explains_failure
+from tracebell.capture.layers import combine, explains_failure, is_mcp_call, tool_name
 from tracebell.model.span import Span
 
 SLACK = 1_000_000
@@ -17,6 +17,7 @@ MAX_LAYERS = 16
 """How many layers are compared for one call. It bounds the work on a trace with thousands of scopes."""
 
 _HAS_USAGE = object()
+_HAS_CALLER = object()
 
 
 @dataclass(eq=False, slots=True)
@@ -55,6 +56,9 @@ def pair(spans: list[Span], stacks: dict[str, list[Span]]) -> list[Span]:
         for _, alike in _sharing(clue, calls):
             exclusive = _scopes_and_usage if clue is _early_end else _scopes
             _merge([(exclusive(call), call) for call in alike], (_nested, _nested_in_reverse))
+    if any(map(is_mcp_call, spans)):
+        for _, alike in _sharing(tool_name, calls):
+            _merge([(_scopes_and_caller(call), call) for call in alike], (_nested, _nested_in_reverse))
     return [_counted(call.records) for call in calls if call.merged_into is None]
 
 
@@ -107,6 +111,11 @@ def _scopes(call: _Call) -> frozenset[Hashable]:
 def _scopes_and_usage(call: _Call) -> frozenset[Hashable]:
     """Two calls that both have token counts, and were not paired by them, are two calls."""
     return call.scopes | {_HAS_USAGE} if any(map(_usage, call.layers)) else call.scopes
+
+
+def _scopes_and_caller(call: _Call) -> frozenset[Hashable]:
+    """A tool's name and time tie it only to an MCP request, which has no call id and may have lost its parent."""
+    return call.scopes if all(map(is_mcp_call, call.layers)) else call.scopes | {_HAS_CALLER}
 
 
 def _sharing(clue: Callable[[Span], Hashable], calls: list[_Call]) -> Iterator[tuple[Hashable, list[_Call]]]:

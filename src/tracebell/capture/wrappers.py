@@ -1,11 +1,12 @@
 """A call with calls of its own kind beneath it, and no tool span between, is a wrapper: only the innermost count.
 
-So is a tool span directly above another scope's span for the same tool.
+So is a tool span directly above another scope's span for the same tool, or above the MCP request that carries it.
 """
 
 from collections import Counter
+from collections.abc import Iterator
 
-from tracebell.capture.layers import combine, explains_failure
+from tracebell.capture.layers import combine, explains_failure, is_mcp_call, tool_name
 from tracebell.model.span import Kind, Span
 from tracebell.model.tree import children_of
 
@@ -41,7 +42,8 @@ def _wrappers(spans: list[Span], calls: list[Span]) -> dict[str, Span]:
     parents = [call for call in calls if call.span_id in parent_ids]
     kinds = {call.kind for call in parents if call.llm}
     tools = [call for call in parents if call.tool]
-    if tools and len({call.scope for call in calls if call.tool}) == 1:
+    has_mcp = bool(tools) and any(map(is_mcp_call, calls))
+    if tools and not has_mcp and len({call.scope for call in calls if call.tool}) == 1:
         tools = []
     if not (kinds or tools):
         return {}
@@ -49,13 +51,23 @@ def _wrappers(spans: list[Span], calls: list[Span]) -> dict[str, Span]:
     wrapper_of = {call: wrapper for kind in kinds for call, wrapper in _nearest_wrappers(children, kind).items()}
     for tool in tools:
         for child in children.get(tool.span_id, ()):
-            if child.scope != tool.scope and _tool_name(child) == _tool_name(tool):
+            if child.scope != tool.scope and tool_name(child) == tool_name(tool):
                 wrapper_of[child.span_id] = tool
+        if has_mcp:
+            wrapper_of.update((request.span_id, tool) for request in _mcp_requests(children, tool))
     return wrapper_of
 
 
-def _tool_name(span: Span) -> str | None:
-    return (span.tool.name or span.name) if span.tool else None
+def _mcp_requests(children: dict[str | None, list[Span]], tool: Span) -> Iterator[Span]:
+    """The nearest MCP calls beneath a tool that are that tool. A framework may put the server's name before its own."""
+    name = tool_name(tool) or ""
+    pending = list(children.get(tool.span_id, ()))
+    while pending:
+        span = pending.pop()
+        if not (span.tool or span.llm):
+            pending += children.get(span.span_id, ())
+        elif is_mcp_call(span) and f"_{name}".endswith(tuple(f"{mark}{tool_name(span)}" for mark in "_-./:")):
+            yield span
 
 
 def _nearest_wrappers(children: dict[str | None, list[Span]], kind: Kind) -> dict[str, Span]:

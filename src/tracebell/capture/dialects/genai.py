@@ -7,7 +7,10 @@ from tracebell.capture.dialects.usage import TokenKeys, read_tokens
 from tracebell.capture.dialects.values import ToolCall, members, parsed
 from tracebell.model.span import Kind, LlmFacts
 
-PREFIXES = ("gen_ai.", "operation.cost")
+PREFIXES = ("gen_ai.", "operation.cost", "mcp.method.name")
+
+MCP_TOOL_CALL = "tools/call"
+"""The method, which also stands before the tool's name in the names of its spans."""
 
 _OPERATIONS = {
     Kind.LLM: (
@@ -65,7 +68,7 @@ def implied_kind(attributes: Attributes) -> Kind:
     """Of a span that declares none. Early versions of the convention named no operation."""
     if attributes.text("gen_ai.operation.name"):
         return Kind.OTHER
-    if attributes.text("gen_ai.tool.name"):
+    if attributes.text("gen_ai.tool.name") or attributes.text("mcp.method.name") == MCP_TOOL_CALL:
         return Kind.TOOL
     if model := attributes.name("gen_ai.request.model", "gen_ai.response.model"):
         return Kind.EMBEDDING if "embed" in model.lower() else Kind.LLM
@@ -83,11 +86,12 @@ def llm(attributes: Attributes) -> LlmFacts:
     empty = messages_are_empty(reply)
     if empty is None and "gen_ai.output" in attributes.keys:  # any-agent: the text, or the tool calls as JSON
         empty = is_empty(attributes.value("gen_ai.output"))
+    model = attributes.name("gen_ai.request.model")
     return LlmFacts(
         attributes.name("gen_ai.provider.name", "gen_ai.system"),
-        attributes.name("gen_ai.request.model"),
+        model,
         attributes.name("gen_ai.response.model"),
-        *read_tokens(attributes, _TOKENS),
+        *read_tokens(attributes, _TOKENS, model),
         attributes.count("gen_ai.request.max_tokens", "gen_ai.request.max_output_tokens", least=1),
         finish_reason(reason) or reason_in(reply),
         attributes.name("gen_ai.response.id"),
@@ -107,7 +111,7 @@ def tool(attributes: Attributes) -> ToolCall:
     if result is None:
         result = attributes.value("gen_ai.output.messages") or _in_event(attributes, "gen_ai.choice", "message")
     return ToolCall(
-        attributes.name("gen_ai.tool.name"),
+        attributes.name("gen_ai.tool.name", "mcp.tool.name"),
         arguments,
         result,
         attributes.name("gen_ai.tool.call.id"),

@@ -4,11 +4,12 @@ import re
 
 from tracebell.capture.attributes import Attributes, as_name
 from tracebell.capture.dialects.finish_reasons import finish_reason, reason_in
+from tracebell.capture.dialects.printed import response_facts
 from tracebell.capture.dialects.replies import flattened_is_empty, response_is_empty
 from tracebell.capture.dialects.requests import model_and_cap
 from tracebell.capture.dialects.usage import TokenKeys, read_tokens
 from tracebell.capture.dialects.values import ToolCall, members, parsed
-from tracebell.model.span import Kind, LlmFacts
+from tracebell.model.span import Kind, LlmFacts, fill_gaps
 
 PREFIXES = (
     *("openinference.", "embedding.", "tool.name", "input.value", "output.value", "llm.token_count.", "llm.cost."),
@@ -48,7 +49,7 @@ def kind(attributes: Attributes) -> Kind | None:
 def llm(attributes: Attributes) -> LlmFacts:
     model, cap = model_and_cap(attributes.value("llm.invocation_parameters", "embedding.invocation_parameters"))
     reason = finish_reason(attributes.value("llm.finish_reason"))
-    empty = response_id = None
+    empty = response = response_id = None
     if not attributes.keys.isdisjoint(_FIRST_MESSAGE):
         empty = flattened_is_empty(attributes, "llm.output_messages.")
     elif "llm.choices.0.completion.text" in attributes.keys:
@@ -60,17 +61,21 @@ def llm(attributes: Attributes) -> LlmFacts:
             reason = reason_in(response) or reason
         if empty is not False:
             empty = _reply_is_empty(response, empty)
-    return LlmFacts(
+    response_model = attributes.name("llm.response.model_name", "llm.model_name", "embedding.model_name")
+    facts = LlmFacts(
         attributes.name("llm.provider", "llm.system"),
         model or attributes.name("llm.request.model_name"),
-        attributes.name("llm.response.model_name", "llm.model_name", "embedding.model_name"),
-        *read_tokens(attributes, _TOKENS),
+        response_model,
+        *read_tokens(attributes, _TOKENS, response_model or model),
         cap,
         reason,
         response_id,
         attributes.cost("llm.cost.total"),
         empty,
     )
+    if isinstance(response, dict) and isinstance(printed := response.get("raw"), str):  # smolagents
+        return fill_gaps(facts, response_facts(printed))
+    return facts
 
 
 def tool(attributes: Attributes) -> ToolCall:
@@ -84,6 +89,8 @@ def tool(attributes: Attributes) -> ToolCall:
 
 def _reply_is_empty(response: object, by_messages: bool | None) -> bool | None:
     """The messages leave out some output, such as a refusal or audio, so the response has the last word."""
+    if by_messages and response == "assistant: None":  # LlamaIndex, of a message without content
+        return True
     if isinstance(response, str) and not response.startswith("{"):
         return response_is_empty(response.removeprefix("assistant:"))  # as LlamaIndex prints a message
     by_response = None if isinstance(response, str) else response_is_empty(response)

@@ -3,6 +3,7 @@
 from tracebell.capture.attributes import Attributes
 from tracebell.capture.dialects.finish_reasons import finish_reason
 from tracebell.capture.dialects.genai import kind_of_operation
+from tracebell.capture.dialects.printed import cache_tokens
 from tracebell.capture.dialects.replies import flattened_is_empty
 from tracebell.capture.dialects.values import ToolCall
 from tracebell.model.span import Kind, LlmFacts
@@ -24,9 +25,13 @@ def kind(attributes: Attributes) -> Kind | None:
 
 def llm(attributes: Attributes) -> LlmFacts:
     reasons = [attributes.value(key) for key in attributes.under(_REPLY) if key.endswith(".finish_reason")]
+    usage = attributes.text("metadata.usage_object")  # LiteLLM
+    cache_read, cache_write = cache_tokens(usage) if usage else (None, None)
     return LlmFacts(
         request_model=attributes.name("llm.request.model"),
         response_model=attributes.name("llm.response.model"),
+        cache_read_tokens=cache_read,
+        cache_write_tokens=cache_write,
         token_cap=attributes.count("llm.request.max_tokens", least=1),
         finish_reason=finish_reason(
             reasons or attributes.value("llm.response.finish_reason", "llm.response.stop_reason")

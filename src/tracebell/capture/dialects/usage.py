@@ -17,11 +17,19 @@ class TokenKeys(NamedTuple):
     total: tuple[str, ...]
 
 
-def read_tokens(attributes: Attributes, keys: TokenKeys) -> Tokens:
+def read_tokens(attributes: Attributes, keys: TokenKeys, model: str | None = None) -> Tokens:
     count = attributes.count
     read, write, reasoning = count(*keys.cache_read), count(*keys.cache_write), count(*keys.reasoning)
     tokens = count(*keys.prompt, least=1), count(*keys.completion), read, write
+    if reasoning is None and model and "gemini" in model:
+        reasoning = _thoughts(tokens, count(*keys.total))
     return made_whole(tokens, reasoning, count(*keys.total)) if read or write or reasoning else tokens
+
+
+def _thoughts(tokens: Tokens, total: int | None) -> int | None:
+    """Gemini counts its thoughts in the total but not in the completion, and some libraries record only those two."""
+    prompt, completion, _, _ = tokens
+    return max(total - prompt - completion, 0) if total and prompt and completion is not None else None
 
 
 def made_whole(tokens: Tokens, reasoning: int | None, total: int | None) -> Tokens:

@@ -7,15 +7,19 @@ from contextlib import contextmanager
 import msgspec
 import pytest
 
+from support.mailbox import Mailbox
 from support.receiver import Receiver
 from tracebell.alerts import channel_store, outbox
 from tracebell.alerts.alert import Event
 from tracebell.alerts.dispatcher import Dispatcher
+from tracebell.incidents import lifecycle
 from tracebell.model.firing import Severity
 from tracebell.model.incident import Incident, Reason, Status
 from tracebell.model.project import Project
 from tracebell.settings import Settings
 from tracebell.storage import schema
+
+ROUTING_KEY = "s3cret" + "0" * 22 + "beef"
 
 
 class World:
@@ -23,22 +27,28 @@ class World:
 
     def __init__(self, database, vault, clock):
         self.database, self.vault, self.clock = database, vault, clock
-        self.settings = Settings(alert_allow_networks=["127.0.0.0/8"], base_url="https://bell.example")
+        # Until a test names its receiver, PagerDuty is a port that nothing can listen on.
+        self._options = {"pagerduty_url": "https://127.0.0.1:0"}
+        self.configure(alert_allow_networks=["127.0.0.0/8"], base_url="https://bell.example")
         self._ids = itertools.count(1)
         self._insert(schema.workspaces, id=7, name="agency", created_at=0)
         self.project = self.add_project("support-bot")
         self.incident = self.add_incident()
 
+    def configure(self, **options):
+        self._options |= options
+        self.settings = Settings(**self._options)
+
     def call(self, function, *arguments, **options):
         with self.database.write() as connection:
             return function(connection, *arguments, **options)
 
-    def add_project(self, name):
-        project = Project(id=next(self._ids), workspace_id=7, name=name, retention_days=30, created_at=0)
+    def add_project(self, name, created_at=0):
+        project = Project(id=next(self._ids), workspace_id=7, name=name, retention_days=30, created_at=created_at)
         self._insert(schema.projects, **msgspec.to_builtins(project))
         return project
 
-    def add_incident(self, severity=Severity.HARD, numbers=None):
+    def add_incident(self, severity=Severity.HARD, numbers=None, **changes):
         number = next(self._ids)
         incident = Incident(
             id=number,
@@ -56,6 +66,7 @@ class World:
             opening_hidden=False,
             **dict.fromkeys(["first_seen", "last_seen", "opened_at", "fired_at", "newest_offence"], self.clock()),
         )
+        incident = msgspec.structs.replace(incident, **changes)
         self._insert(schema.incidents, **msgspec.to_builtins(incident))
         return incident
 
@@ -70,6 +81,9 @@ class World:
     def queue(self, event=Event.OPENED, incident=None, **options):
         reason = Reason.NEW if event is Event.OPENED else None
         self.call(outbox.queue, self.project, incident or self.incident, event, reason, self.clock(), **options)
+
+    def triage(self, action):
+        self.call(getattr(lifecycle, action), self.project, self.incident.id, "operator", self.clock())
 
     def log(self, channel):
         """Oldest first."""
@@ -113,3 +127,21 @@ def receiver(tmp_path, monkeypatch):
     with Receiver(tmp_path) as receiver:
         monkeypatch.setenv("SSL_CERT_FILE", str(receiver.ca_file))
         yield receiver
+
+
+@pytest.fixture
+def mailbox(world, tmp_path, monkeypatch):
+    with Mailbox(tmp_path) as mailbox:
+        monkeypatch.setenv("SSL_CERT_FILE", str(mailbox.ca_file))
+        world.configure(smtp_url=mailbox.url, smtp_from="Bell <bell@example.com>")
+        yield mailbox
+
+
+@pytest.fixture
+def connect(world, receiver, mailbox):
+    """Adds a channel of a kind, which leads to `receiver` or `mailbox`."""
+    world.configure(pagerduty_url=receiver.url)
+    destinations = {"email": "oncall@example.com", "pagerduty": ROUTING_KEY}
+    return lambda kind, **options: world.add_channel(
+        destinations.get(kind, receiver.url), kind=kind, signed=False, **options
+    )

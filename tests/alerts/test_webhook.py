@@ -73,6 +73,7 @@ def test_the_example_receiver_accepts_only_fresh_alerts_with_its_secret(world, v
     authority.cert_pem.write_to_path(tmp_path / "ca.pem")
     authority.issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path(tmp_path / "server.pem")
     monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "ca.pem"))
+    world.configure(retry_delays=[3_600] * 4)  # so that no retry joins a later test
     channel = world.add_channel()
 
     def send_test(now):

@@ -10,6 +10,7 @@ from tracebell.ingest.writer import Writer
 from tracebell.service.installation import Installation
 from tracebell.web import api, errors, health, otlp
 from tracebell.web.grpc import GrpcListener
+from tracebell.web.mcp import endpoint as mcp_endpoint
 
 
 def create_app(installation: Installation, grpc: GrpcListener | None = None) -> FastAPI:
@@ -27,4 +28,5 @@ def create_app(installation: Installation, grpc: GrpcListener | None = None) -> 
     errors.install(app)
     for router in (otlp.router, health.router, api.router):
         app.include_router(router)
+    app.router.routes.append(mcp_endpoint.route)
     return app

@@ -1,0 +1,1 @@
+"""MCP over Streamable HTTP. Only `protocol` imports the `mcp` package."""

@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-HEAVY = {"aiohttp", "fastapi", "google", "grpc", "httpx2", "mcp", "msgspec", "opentelemetry", "pydantic", "sqlalchemy"}
+HEAVY = {"aiohttp", "fastapi", "google", "grpc", "httpx2", "mcp", "msgspec", "opentelemetry", "rich", "sqlalchemy"}
 HELP_THEN_MODULES = """
 import sys
 from tracebell.cli.main import app

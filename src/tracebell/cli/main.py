@@ -13,9 +13,11 @@ from tracebell.cli.text import one_line_errors
 
 app = typer.Typer(
     help="Self-hosted failure detection for AI agents in production.",
+    epilog="To use a running server, set TRACEBELL_URL and TRACEBELL_TOKEN.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
+    rich_markup_mode=None,  # loading rich would take a third of the time of `--help`
 )
 for group in (projects, incidents, traces, channels):
     app.add_typer(group.app)
@@ -103,7 +105,10 @@ def send(
 
 @app.command()
 def mcp() -> None:
-    """Serve MCP on standard input and output, for the server at TRACEBELL_URL with the token in TRACEBELL_TOKEN."""
+    """Serve MCP on standard input and output.
+
+    It speaks for the server at TRACEBELL_URL, with the API token in TRACEBELL_TOKEN.
+    """
     from tracebell.cli.mcp_bridge import run_bridge
 
     with one_line_errors():

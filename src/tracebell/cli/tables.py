@@ -11,11 +11,13 @@ from tracebell.cli.text import printable
 from tracebell.model.firing import Severity
 
 _PIPED_WIDTH = 240  # so that a log keeps each row on one line
+_COPIED = {"Id", "Trace"}  # people paste these into the next command, so they stay whole
 _SEVERITY_STYLES = {Severity.SOFT: "yellow", Severity.HARD: "red", Severity.CRITICAL: "bold white on red"}
 
 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    table = Table(*(Column(heading, overflow="fold") for heading in headings), box=box.SIMPLE_HEAD, pad_edge=False)
+    columns = (Column(heading, overflow="fold", no_wrap=heading in _COPIED) for heading in headings)
+    table = Table(*columns, box=box.SIMPLE_HEAD, pad_edge=False, padding=(0, 1, 0, 0))
     for row in rows:
         table.add_row(*map(_cell, row))
     console = Console()

@@ -39,9 +39,9 @@ _COLUMNS: Columns = {
     "Kind": "kind",
     "Name": "name",
     "Destination": "destination",
-    "From severity": "min_severity",
+    "Severity": "min_severity",
     "Last success": "last_success_at",
-    "Failures in a row": "failures_in_a_row",
+    "Fails in a row": "failures_in_a_row",
     "Last error": "last_error",
 }
 

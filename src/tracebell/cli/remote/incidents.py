@@ -44,7 +44,7 @@ def list_incidents(
             "Detector": "detector",
             "Failure class": "failure_class",
             "Count": "occurrence_count",
-            "Last seen": "last_seen",
+            "Last seen (UTC)": lambda incident: incident["last_seen"][:19].replace("T", " "),
         }
         incidents = api.items(path, limit, status=status, severity=severity, detector=detector, muted=muted)
         show_list(incidents, columns, "incidents", as_json=as_json)

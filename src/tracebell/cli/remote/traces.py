@@ -23,7 +23,7 @@ Exact = Annotated[str | None, typer.Option(help="Must match exactly.")]
 _PIPED_WIDTH = 160
 _COLUMNS: Columns = {
     "Trace": "trace_id",
-    "Start": lambda trace: f"{trace['start'][:19]}Z",
+    "Start (UTC)": lambda trace: trace["start"][:19].replace("T", " "),
     "Name": "name",
     "Took": lambda trace: duration(trace["duration_ms"]),
     "Spans": "span_count",

@@ -43,7 +43,10 @@ class Vault:
 
     def digest_key(self, project_id: int) -> bytes:
         """Keys a project's digests, so that the database alone cannot confirm a guess at a tool's arguments."""
-        return hmac.digest(self._secret_key, f"digests of project {project_id}".encode(), "sha256")
+        return bytes.fromhex(self.sign(f"digests of project {project_id}"))
+
+    def sign(self, text: str) -> str:
+        return hmac.digest(self._secret_key, text.encode(), "sha256").hex()
 
     def seal(self, secret: str) -> str:
         return self._fernet.encrypt(secret.encode()).decode()

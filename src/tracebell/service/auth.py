@@ -30,3 +30,7 @@ def project_for_ingest(installation: Installation, authorization: str | None) ->
         raise Unauthenticated("send an ingest key in the header Authorization: Bearer <key>")
     with installation.database.read() as connection:
         return ingest_keys.project_for(connection, key.strip())
+
+
+def actor_for_session(installation: Installation, session: str) -> Actor:
+    raise Unauthenticated("sign in first")

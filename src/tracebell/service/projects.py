@@ -87,6 +87,11 @@ def list_visible(installation: Installation, actor: Actor, paging: Paging) -> Pa
         return paging.page_by_id(access.visible_projects(connection, actor), ProjectView.of)
 
 
+def every_visible(installation: Installation, actor: Actor) -> list[ProjectView]:
+    with installation.database.read() as connection:
+        return [ProjectView.of(project) for project in access.visible_projects(connection, actor)]
+
+
 def get(installation: Installation, actor: Actor, project_id: int) -> ProjectView:
     with installation.database.read() as connection:
         return ProjectView.of(access.project_for(connection, actor, project_id, needs=Right.READ))

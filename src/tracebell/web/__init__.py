@@ -1,1 +1,1 @@
-"""HTTP: OTLP ingest, the REST API, health and metrics."""
+"""HTTP: OTLP ingest, the REST API, MCP, the dashboard, health and metrics."""

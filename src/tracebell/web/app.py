@@ -8,7 +8,7 @@ from fastapi import FastAPI
 
 from tracebell.ingest.writer import Writer
 from tracebell.service.installation import Installation
-from tracebell.web import api, errors, health, otlp
+from tracebell.web import api, errors, health, otlp, pages
 from tracebell.web.grpc import GrpcListener
 from tracebell.web.mcp import endpoint as mcp_endpoint
 
@@ -29,4 +29,5 @@ def create_app(installation: Installation, grpc: GrpcListener | None = None) -> 
     for router in (otlp.router, health.router, api.router):
         app.include_router(router)
     app.router.routes.append(mcp_endpoint.route)
+    pages.install(app)
     return app

@@ -6,16 +6,16 @@ from tracebell.capture.otlp import MAX_BODY_BYTES
 from tracebell.errors import TooLarge
 
 
-async def read_body(request: Request) -> bytes:
-    _check(int(request.headers.get("content-length", 0)))
+async def read_body(request: Request, limit: int = MAX_BODY_BYTES) -> bytes:
+    _check(int(request.headers.get("content-length", 0)), limit)
     chunks, size = [], 0
     async for chunk in request.stream():
         chunks.append(chunk)
         size += len(chunk)
-        _check(size)
+        _check(size, limit)
     return b"".join(chunks)
 
 
-def _check(size: int) -> None:
-    if size > MAX_BODY_BYTES:
-        raise TooLarge(f"the body is over the limit of {MAX_BODY_BYTES >> 20} MiB")
+def _check(size: int, limit: int) -> None:
+    if size > limit:
+        raise TooLarge(f"the body is over the limit of {limit >> 20} MiB")

@@ -1,0 +1,29 @@
+"""The dashboard. Each page calls the same use cases as the API, and renders a template."""
+
+from pathlib import Path
+
+from fastapi import FastAPI
+from fastapi.staticfiles import StaticFiles
+
+from tracebell.web.pages import (
+    account,
+    alerts,
+    coverage,
+    home,
+    incidents,
+    members,
+    missing,
+    overview,
+    settings,
+    setup,
+    sign_in,
+    traces,
+)
+
+_SUBJECTS = (sign_in, account, members, home, overview, incidents, traces, alerts, coverage, setup, settings, missing)
+
+
+def install(app: FastAPI) -> None:
+    app.mount("/app/static", StaticFiles(directory=Path(__file__).parents[1] / "static"))
+    for subject in _SUBJECTS:
+        app.include_router(subject.router, include_in_schema=False)

@@ -1,0 +1,3 @@
+from tracebell.web.pages.routing import new_router
+
+router = new_router()

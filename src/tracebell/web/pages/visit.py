@@ -1,0 +1,121 @@
+"""One request for a page: who asks, what they sent, and the ways to answer."""
+
+import re
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+from urllib.parse import quote, unquote, urlencode, urlsplit
+
+from fastapi import Request, Response
+from fastapi.responses import HTMLResponse, RedirectResponse
+from pydantic import BaseModel, ValidationError
+from starlette.datastructures import ImmutableMultiDict
+
+from tracebell.accounts.access import Actor, Right
+from tracebell.errors import Invalid, Unauthenticated
+from tracebell.secrets import random_text
+from tracebell.service import projects
+from tracebell.service.installation import Installation
+from tracebell.service.projects import ProjectView
+from tracebell.web.pages.templating import templates
+
+SESSION_COOKIE = "tracebell_session"
+FORM_COOKIE = "tracebell_form"
+"""Stands in for a session on the forms that come before one."""
+NOTICE_COOKIE = "tracebell_notice"
+HOME = "/app"
+
+_OWN_PAGE = re.compile(r"/app([/?][\x21-\x5b\x5d-\x7e]*)?")
+
+Model = TypeVar("Model", bound=BaseModel)
+
+
+def own_page(address: str | None) -> str:
+    """`address` if it is a page of this dashboard, else the home page. No link may lead a visitor elsewhere."""
+    return address if address and _OWN_PAGE.fullmatch(address) and ".." not in unquote(address) else HOME
+
+
+@dataclass
+class Visit:
+    request: Request
+    installation: Installation
+    signed_in: Actor | None = None
+    form: ImmutableMultiDict[str, str] = field(default_factory=ImmutableMultiDict)
+    project: ProjectView | None = None
+    form_key: str = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.form_key = self.request.cookies.get(FORM_COOKIE) or random_text(32)
+
+    @property
+    def actor(self) -> Actor:
+        if self.signed_in is None:
+            raise Unauthenticated("sign in first")
+        return self.signed_in
+
+    @property
+    def session(self) -> str | None:
+        return self.request.cookies.get(SESSION_COOKIE)
+
+    @property
+    def csrf_token(self) -> str:
+        return self.installation.vault.sign(f"form {self.session if self.signed_in else self.form_key}")
+
+    @property
+    def here(self) -> str:
+        """The path and query of this page."""
+        return self.link()
+
+    @property
+    def origin_page(self) -> str:
+        """The page whose form was sent."""
+        referrer = urlsplit(self.request.headers.get("referer", ""))
+        return own_page(referrer._replace(scheme="", netloc="", fragment="").geturl())
+
+    def link(self, **changes: object) -> str:
+        """This page with some of its query changed. `None` removes a parameter."""
+        kept = [(name, value) for name, value in self.request.query_params.multi_items() if name not in changes]
+        query = urlencode([*kept, *((name, value) for name, value in changes.items() if value is not None)])
+        return quote(self.request.scope["path"]) + (f"?{query}" if query else "")
+
+    def may(self, right: str, project: ProjectView | None = None) -> bool:
+        """Whether to offer a control. The use case behind it checks again."""
+        project = project or self.project
+        return project is not None and self.actor.may(Right[right.upper()], project.workspace_id)
+
+    def parse(self, model: type[Model], **fields: Any) -> Model:
+        """A field that was left blank counts as not given."""
+        try:
+            return model.model_validate({name: value for name, value in fields.items() if value != ""}, strict=False)
+        except ValidationError as error:
+            problem = error.errors()[0]
+            name = " ".join(map(str, problem["loc"])).replace("_", " ")
+            raise Invalid(f"{name}: {problem['msg'].removeprefix('Value error, ')}".lstrip(": ")) from None
+
+    def render(self, template: str, status: int = 200, /, **values: Any) -> Response:
+        tone, _, notice = unquote(self.request.cookies.get(NOTICE_COOKIE, "")).partition(":")
+        shell = {
+            "visit": self,
+            "project": self.project,
+            "all_projects": projects.every_visible(self.installation, self.signed_in) if self.signed_in else [],
+            "notice": notice if tone == "done" else None,
+            "error": notice if tone == "error" else None,
+        }
+        response = HTMLResponse(templates.get_template(template).render(shell | values), status)
+        if notice:
+            response.delete_cookie(NOTICE_COOKIE, path=HOME)
+        if not self.signed_in:
+            self.set_cookie(response, FORM_COOKIE, self.form_key)
+        return response
+
+    def redirect(self, page: str, *, notice: str | None = None, error: str | None = None) -> Response:
+        """The next page shows the notice or the error, once."""
+        response = RedirectResponse(page, 303)
+        if notice or error:
+            message = f"error:{error}" if error else f"done:{notice}"
+            self.set_cookie(response, NOTICE_COOKIE, quote(message[:300], safe=""), max_age=60)
+        return response
+
+    def set_cookie(self, response: Response, name: str, value: str, max_age: int | None = None) -> None:
+        # Lax, not strict, so that the link in an alert arrives signed in.
+        secure = self.installation.settings.base_url.startswith("https:") or self.request.url.scheme == "https"
+        response.set_cookie(name, value, max_age, path=HOME, secure=secure, httponly=True, samesite="lax")

@@ -4,7 +4,9 @@ import shutil
 import pytest
 from hypothesis import HealthCheck, settings
 
+from support.accounts import add_user, session_of
 from support.clock import FakeClock
+from support.dashboard import Visitor
 from support.pipeline import Pipeline
 from tracebell.secrets import Vault
 from tracebell.service.installation import Installation
@@ -77,3 +79,18 @@ def installation(data_folder, clock):
 @pytest.fixture
 def pipeline(installation):
     return Pipeline(installation)
+
+
+@pytest.fixture
+def signed_in(installation):
+    """Makes a new user of the default workspace, named after the role, and signs them in."""
+
+    def visitor(role, project_ids=None, **options):
+        return Visitor(installation, session_of(installation, add_user(installation, role, project_ids, **options)))
+
+    return visitor
+
+
+@pytest.fixture
+def owner(signed_in):
+    return signed_in("owner")

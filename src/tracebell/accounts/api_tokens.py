@@ -1,24 +1,89 @@
 """API tokens, stored hashed."""
 
-from sqlalchemy import Connection, select
+from msgspec import Struct
+from sqlalchemy import Connection, or_, select
 
-from tracebell.accounts.access import Actor
+from tracebell.accounts import members, rows
+from tracebell.accounts.access import Actor, Grant, Right, as_limit
 from tracebell.accounts.names import checked_name
-from tracebell.errors import Unauthenticated
+from tracebell.errors import NotFound, Unauthenticated
 from tracebell.secrets import fingerprint, random_text
-from tracebell.storage.schema import api_tokens
+from tracebell.storage.account_schema import api_tokens
+
+_SHOWN_CHARACTERS = 11
 
 
-def create(connection: Connection, name: str, now: int) -> str:
-    """The token, which cannot be read again."""
+class ApiToken(Struct, frozen=True):
+    id: int
+    workspace_id: int | None
+    """`None` for the first start's token, which is the operator's."""
+    maker_id: int | None
+    name: str
+    prefix: str
+    read_only: bool
+    project_ids: list[int] | None
+    created_at: int
+    last_used_at: int | None
+
+
+def create(
+    connection: Connection,
+    name: str,
+    now: int,
+    *,
+    workspace_id: int | None = None,
+    maker_id: int | None = None,
+    read_only: bool = False,
+    project_ids: list[int] | None = None,
+) -> tuple[ApiToken, str]:
+    """The record, and the token itself, which cannot be read again."""
     token = f"tb_api_{random_text(40)}"
-    insert = api_tokens.insert().values(name=checked_name(name), fingerprint=fingerprint(token), created_at=now)
-    connection.execute(insert)
-    return token
+    insert = api_tokens.insert().values(
+        workspace_id=workspace_id,
+        maker_id=maker_id,
+        name=checked_name(name),
+        prefix=token[:_SHOWN_CHARACTERS],
+        fingerprint=fingerprint(token),
+        read_only=read_only,
+        project_ids=project_ids,
+        created_at=now,
+    )
+    return rows.one(connection.execute(insert.returning(api_tokens)), ApiToken), token
 
 
-def actor_for(connection: Connection, token: str) -> Actor:
-    name = connection.scalar(select(api_tokens.c.name).where(api_tokens.c.fingerprint == fingerprint(token)))
-    if name is None:
-        raise Unauthenticated("unknown API token")
-    return Actor(name)
+def find(connection: Connection, token: str) -> ApiToken:
+    found = connection.execute(select(api_tokens).filter_by(fingerprint=fingerprint(token)))
+    return rows.one(found, ApiToken, Unauthenticated("unknown API token"))
+
+
+def get(connection: Connection, token_id: int) -> ApiToken:
+    return rows.one(connection.execute(select(api_tokens).filter_by(id=token_id)), ApiToken, NotFound("no such token"))
+
+
+def list_of(connection: Connection, workspace_id: int, *, with_operators: bool) -> list[ApiToken]:
+    """Oldest first."""
+    column = api_tokens.c.workspace_id
+    wanted = or_(column == workspace_id, column.is_(None)) if with_operators else column == workspace_id
+    return rows.every(connection.execute(select(api_tokens).where(wanted).order_by(api_tokens.c.id)), ApiToken)
+
+
+def note_use(connection: Connection, token_id: int, now: int) -> None:
+    connection.execute(api_tokens.update().filter_by(id=token_id).values(last_used_at=now))
+
+
+def delete(connection: Connection, token_id: int) -> None:
+    connection.execute(api_tokens.delete().filter_by(id=token_id))
+
+
+def actor_of(connection: Connection, token: ApiToken) -> Actor:
+    """It may do no more than its maker may today."""
+    if token.workspace_id is None:
+        return Actor(token.name)
+    held = members.grants_of(connection, token.maker_id) if token.maker_id else {token.workspace_id: Grant(Right.OWN)}
+    return Actor(
+        token.name,
+        Right.READ if token.read_only else Right.OWN if token.project_ids is None else Right.MANAGE,
+        as_limit(token.project_ids),
+        grants={workspace_id: grant for workspace_id, grant in held.items() if workspace_id == token.workspace_id},
+        token_maker_id=token.maker_id,
+    )

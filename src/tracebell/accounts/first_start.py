@@ -19,5 +19,5 @@ def set_up(connection: Connection, *, with_token: bool, now: int) -> FirstStart 
         return None
     project = projects.create(connection, workspaces.default_id(connection, now), "default", now)
     _, ingest_key = ingest_keys.create(connection, project.id, "default", now)
-    api_token = api_tokens.create(connection, "first token", now) if with_token else None
+    api_token = api_tokens.create(connection, "first token", now)[1] if with_token else None
     return FirstStart(project, ingest_key, api_token)

@@ -32,6 +32,10 @@ def list_all(connection: Connection) -> list[Project]:
     return [from_row(row) for row in connection.execute(select(projects).order_by(projects.c.id))]
 
 
+def ids_in(connection: Connection, workspace_id: int) -> set[int]:
+    return set(connection.scalars(select(projects.c.id).filter_by(workspace_id=workspace_id)))
+
+
 def change(connection: Connection, project_id: int, **changes: Any) -> Project:
     """`changes` are fields of `Project`."""
     if not MIN_RETENTION_DAYS <= changes.get("retention_days", MIN_RETENTION_DAYS) <= MAX_RETENTION_DAYS:

@@ -1,8 +1,38 @@
 """Workspaces hold projects."""
 
+from msgspec import Struct
 from sqlalchemy import Connection, func, select
 
+from tracebell.accounts import rows
+from tracebell.accounts.names import checked_name
+from tracebell.errors import NotFound
 from tracebell.storage.schema import workspaces
+
+
+class Workspace(Struct, frozen=True):
+    id: int
+    name: str
+    created_at: int
+
+
+def create(connection: Connection, name: str, now: int) -> Workspace:
+    insert = workspaces.insert().values(name=checked_name(name), created_at=now)
+    return rows.one(connection.execute(insert.returning(workspaces)), Workspace)
+
+
+def get(connection: Connection, workspace_id: int) -> Workspace:
+    found = connection.execute(select(workspaces).filter_by(id=workspace_id))
+    return rows.one(found, Workspace, NotFound("no such workspace"))
+
+
+def list_all(connection: Connection) -> list[Workspace]:
+    """Oldest first."""
+    return rows.every(connection.execute(select(workspaces).order_by(workspaces.c.id)), Workspace)
+
+
+def rename(connection: Connection, workspace_id: int, name: str) -> Workspace:
+    connection.execute(workspaces.update().filter_by(id=workspace_id).values(name=checked_name(name)))
+    return get(connection, workspace_id)
 
 
 def first_id(connection: Connection) -> int | None:
@@ -12,7 +42,4 @@ def first_id(connection: Connection) -> int | None:
 
 def default_id(connection: Connection, now: int) -> int:
     """The first workspace, made if there is none."""
-    if (first := first_id(connection)) is not None:
-        return first
-    insert = workspaces.insert().values(name="default", created_at=now).returning(workspaces.c.id)
-    return int(connection.execute(insert).scalar_one())
+    return first_id(connection) or create(connection, "default", now).id

@@ -9,14 +9,19 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+from tracebell.accounts import links, members, users, workspaces
 from tracebell.accounts.first_start import FirstStart
+from tracebell.accounts.links import Purpose
+from tracebell.accounts.members import Role
 from tracebell.cli.demo_traffic import DAILY_BUDGET_USD, quiet_requests, support_requests
 from tracebell.cli.serve import Server, open_server
 from tracebell.cli.tables import print_table
 from tracebell.model.firing import Severity
 from tracebell.secrets import random_text
+from tracebell.service.installation import Installation
 from tracebell.settings import load_settings
 
+WORKSPACE = "Demo (made-up traffic)"
 SUPPORT_PROJECT = "Demo support (made-up traffic)"
 QUIET_PROJECT = "Demo returns (made-up traffic)"
 
@@ -26,12 +31,24 @@ def run_demo(port: int) -> None:
         settings = load_settings(data=Path(folder))
         token = settings.admin_token.get_secret_value() if settings.admin_token else random_text(32)
         with open_server(load_settings(data=Path(folder), admin_token=token), "127.0.0.1", port) as server:
+            link = _sign_in_link(server.installation)
             print("tracebell demo: sending a week of made-up traffic…", flush=True)
-            threading.Thread(target=_fill, args=(server, server.first_start, token), daemon=True).start()
+            threading.Thread(target=_fill, args=(server, server.first_start, token, link), daemon=True).start()
             server.run()
 
 
-def _fill(server: Server, first_start: FirstStart, token: str) -> None:
+def _sign_in_link(installation: Installation) -> str:
+    """A path. Nothing else makes a link of this purpose, so no other server has one to honour."""
+    now = installation.clock()
+    with installation.database.write() as connection:
+        workspace_id = workspaces.default_id(connection, now)
+        workspaces.rename(connection, workspace_id, WORKSPACE)
+        user = users.create(connection, "demo@example.com", "Demo user", None, now)
+        members.add(connection, workspace_id, user.id, Role.OWNER, None, now)
+        return links.issue(connection, Purpose.DEMO, now, user.id)
+
+
+def _fill(server: Server, first_start: FirstStart, token: str, link: str) -> None:
     connection = http.client.HTTPConnection(*server.listener.getsockname())
 
     def call(method: str, path: str, bearer: str, body: bytes = b"", media_type: str = "application/json") -> Any:
@@ -56,6 +73,7 @@ def _fill(server: Server, first_start: FirstStart, token: str) -> None:
         send(quiet["id"], quiet["ingest_key"], quiet_requests(now))
         names = {support_id: SUPPORT_PROJECT, quiet["id"]: QUIET_PROJECT}
         _print_incidents(call("GET", "/api/v1/incidents", token)["items"], names)
+        print(f"  Dashboard:  {server.address}{link}")
         print(f"  Ingest key: {first_start.ingest_key}")
         print(f"  Try: curl -H 'Authorization: Bearer {token}' {server.address}/api/v1/incidents\n")
         print(f"The demo is ready on {server.address}. Ctrl-C stops it and deletes its data.", flush=True)

@@ -1,15 +1,19 @@
 """From a credential to an actor."""
 
 import hmac
+from contextlib import suppress
 
-from tracebell.accounts import api_tokens, ingest_keys
+from tracebell.accounts import api_tokens, ingest_keys, members, sign_ins, users
 from tracebell.accounts.access import Actor
-from tracebell.errors import Unauthenticated
+from tracebell.clock import MINUTE
+from tracebell.errors import Unauthenticated, Unavailable
 from tracebell.model.project import Project
 from tracebell.secrets import fingerprint
 from tracebell.service.installation import Installation
 
 ADMIN = Actor("admin token")
+USE_NOTED_EVERY = 5 * MINUTE
+"""So that reading seldom needs the write lock. A full disk must not stop it either."""
 
 
 def actor_for_token(installation: Installation, token: str) -> Actor:
@@ -20,7 +24,13 @@ def actor_for_token(installation: Installation, token: str) -> Actor:
     if ingest_keys.has_key_form(token):
         raise Unauthenticated("an ingest key can only send traces: use an API token")
     with installation.database.read() as connection:
-        return api_tokens.actor_for(connection, token)
+        found = api_tokens.find(connection, token)
+        actor = api_tokens.actor_of(connection, found)
+    now = installation.clock()
+    if found.last_used_at is None or now - found.last_used_at >= USE_NOTED_EVERY:
+        with suppress(Unavailable), installation.database.write() as connection:
+            api_tokens.note_use(connection, found.id, now)
+    return actor
 
 
 def project_for_ingest(installation: Installation, authorization: str | None) -> Project:
@@ -33,4 +43,13 @@ def project_for_ingest(installation: Installation, authorization: str | None) ->
 
 
 def actor_for_session(installation: Installation, session: str) -> Actor:
-    raise Unauthenticated("sign in first")
+    """`session` is the value of the cookie."""
+    now = installation.clock()
+    with installation.database.read() as connection:
+        sign_in = sign_ins.find(connection, session, now)
+        user = users.get(connection, sign_in.user_id)
+        actor = Actor(user.name, grants=members.grants_of(connection, user.id), user_id=user.id, sign_in_id=sign_in.id)
+    if now - sign_in.last_used_at >= USE_NOTED_EVERY:
+        with suppress(Unavailable), installation.database.write() as connection:
+            sign_ins.note_use(connection, sign_in.id, now)
+    return actor

@@ -3,20 +3,24 @@
 from typing import Annotated, Any
 
 from pydantic import Field, StrictInt
+from sqlalchemy import Connection
 
 from tracebell.accounts import access, ingest_keys, projects, workspaces
 from tracebell.accounts.access import Actor, Right
 from tracebell.clock import to_text
+from tracebell.errors import Forbidden
 from tracebell.model.money import from_dollars, to_dollars
 from tracebell.model.project import ContentPolicy, Project
 from tracebell.service.installation import Installation
 from tracebell.service.paging import Page, Paging
-from tracebell.service.shapes import Input, Time, View
+from tracebell.service.shapes import Identifier, Input, Time, View
 from tracebell.storage import due
 
 
 class NewProject(Input):
     name: str
+    workspace_id: Identifier | None = None
+    """By default, the oldest workspace in which the caller may add projects."""
 
 
 class ProjectChange(Input):
@@ -74,12 +78,22 @@ class ProjectStats(View):
 
 
 def create(installation: Installation, actor: Actor, new: NewProject) -> CreatedProject:
-    access.check_may_add_projects(actor)
     with installation.database.write() as connection:
         now = installation.clock()
-        project = projects.create(connection, workspaces.default_id(connection, now), new.name, now)
+        workspace_id = new.workspace_id or _usual_workspace_id(connection, actor, now)
+        access.workspace_for(connection, actor, workspace_id, needs=Right.MANAGE)
+        project = projects.create(connection, workspace_id, new.name, now)
         _, key = ingest_keys.create(connection, project.id, "default", now)
     return CreatedProject(**dict(ProjectView.of(project)), ingest_key=key)
+
+
+def _usual_workspace_id(connection: Connection, actor: Actor, now: int) -> int:
+    if actor.grants is None:
+        return workspaces.default_id(connection, now)
+    open_to_actor = [workspace_id for workspace_id in actor.grants if actor.may_add_projects(workspace_id)]
+    if not open_to_actor:
+        raise Forbidden("this needs the right to manage every project of a workspace")
+    return min(open_to_actor)
 
 
 def list_visible(installation: Installation, actor: Actor, paging: Paging) -> Page[ProjectView]:
@@ -106,7 +120,7 @@ def change(installation: Installation, actor: Actor, project_id: int, change: Pr
 
 def delete(installation: Installation, actor: Actor, project_id: int) -> None:
     with installation.database.write() as connection:
-        access.project_for(connection, actor, project_id, needs=Right.MANAGE)
+        access.project_for(connection, actor, project_id, needs=Right.OWN)
         installation.spans.delete_project(connection, project_id)
         projects.delete(connection, project_id)
 

@@ -8,6 +8,8 @@ from tracebell.clock import to_datetime, to_text
 
 MAX_INTEGER = 2**63 - 1
 
+Identifier = Annotated[int, Field(strict=True, ge=1, le=MAX_INTEGER)]
+
 Time = Annotated[str, Field(json_schema_extra={"format": "date-time"})]
 """UTC, as `2026-08-06T09:20:01Z`."""
 

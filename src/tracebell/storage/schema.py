@@ -1,4 +1,4 @@
-"""The tables for accounts, incidents, alerts and due traces. Times are nanoseconds and costs nanodollars."""
+"""The tables for projects, incidents, alerts and due traces. Times are nanoseconds and costs nanodollars."""
 
 from typing import Any
 
@@ -41,20 +41,20 @@ def partial_index(name: str, condition: str, *columns: str) -> Index:
     return Index(name, *columns, sqlite_where=text(condition), postgresql_where=text(condition))
 
 
-def _owner(name: str, table: str, **options: Any) -> Column[Any]:
+def owned_by(name: str, table: str, **options: Any) -> Column[Any]:
     return required(name, Serial, ForeignKey(f"{table}.id", ondelete="CASCADE"), **options)
 
 
-def _numbered(name: str, *parts: Any) -> Table:
+def numbered(name: str, *parts: Any) -> Table:
     """A table whose ids are never used twice, so that an old link cannot come to name something else."""
     return Table(name, metadata, Column("id", Serial, primary_key=True), *parts, sqlite_autoincrement=True)
 
 
-workspaces = _numbered("workspaces", required("name", Text), required("created_at", BigInteger))
+workspaces = numbered("workspaces", required("name", Text), required("created_at", BigInteger))
 
-projects = _numbered(
+projects = numbered(
     "projects",
-    _owner("workspace_id", "workspaces", index=True),
+    owned_by("workspace_id", "workspaces", index=True),
     required("name", Text),
     required("retention_days", Integer),
     required("created_at", BigInteger),
@@ -66,7 +66,7 @@ projects = _numbered(
 own_prices = Table(
     "own_prices",
     metadata,
-    _owner("project_id", "projects", primary_key=True),
+    owned_by("project_id", "projects", primary_key=True),
     Column("model", Text, primary_key=True),
     required("prompt", BigInteger),
     required("completion", BigInteger),
@@ -77,7 +77,7 @@ own_prices = Table(
 repricings = Table(
     "repricings",
     metadata,
-    _owner("project_id", "projects", primary_key=True),
+    owned_by("project_id", "projects", primary_key=True),
     required("began_at", BigInteger),
     Column("reached_start", BigInteger),
     Column("reached_trace", Text),
@@ -86,24 +86,17 @@ repricings = Table(
 losses = Table(
     "losses",
     metadata,
-    _owner("project_id", "projects", primary_key=True),
+    owned_by("project_id", "projects", primary_key=True),
     Column("reason", Text, primary_key=True),
     required("spans", BigInteger),
     required("last_at", BigInteger),
 )
 
-ingest_keys = _numbered(
+ingest_keys = numbered(
     "ingest_keys",
-    _owner("project_id", "projects", index=True),
+    owned_by("project_id", "projects", index=True),
     required("name", Text),
     required("prefix", Text),
-    required("fingerprint", Text, unique=True),
-    required("created_at", BigInteger),
-)
-
-api_tokens = _numbered(
-    "api_tokens",
-    required("name", Text),
     required("fingerprint", Text, unique=True),
     required("created_at", BigInteger),
 )
@@ -111,7 +104,7 @@ api_tokens = _numbered(
 due_traces = Table(
     "due_traces",
     metadata,
-    _owner("project_id", "projects", primary_key=True),
+    owned_by("project_id", "projects", primary_key=True),
     Column("trace_id", LargeBinary, primary_key=True),
     required("start", BigInteger),
     Column("unswept_since", BigInteger),  # empty while a swept trace only waits to be finished
@@ -127,7 +120,7 @@ due_traces = Table(
 sweep_states = Table(
     "sweep_states",
     metadata,
-    _owner("project_id", "projects", primary_key=True),
+    owned_by("project_id", "projects", primary_key=True),
     required("windows_due_at", BigInteger, default=0),
     Column("windows_swept_at", BigInteger),
     required("requested_at", BigInteger, default=0),
@@ -137,16 +130,16 @@ sweep_states = Table(
 detector_errors = Table(
     "detector_errors",
     metadata,
-    _owner("project_id", "projects", primary_key=True),
+    owned_by("project_id", "projects", primary_key=True),
     Column("detector", Text, primary_key=True),
     required("total", BigInteger),
     required("last_error", Text),
     required("last_at", BigInteger),
 )
 
-incidents = _numbered(
+incidents = numbered(
     "incidents",
-    _owner("project_id", "projects"),
+    owned_by("project_id", "projects"),
     required("detector", Text),
     required("failure_class", Text),
     required("severity", Text),
@@ -166,9 +159,9 @@ incidents = _numbered(
     UniqueConstraint("project_id", "detector", "failure_class"),
 )
 
-occurrences = _numbered(
+occurrences = numbered(
     "occurrences",
-    _owner("incident_id", "incidents"),
+    owned_by("incident_id", "incidents"),
     required("subject", Text),  # the trace, the day or the moment that it is about
     Column("trace_id", Text, index=True),
     required("at", BigInteger),
@@ -182,18 +175,18 @@ occurrences = _numbered(
     Index(None, "incident_id", "at"),
 )
 
-incident_events = _numbered(
+incident_events = numbered(
     "incident_events",
-    _owner("incident_id", "incidents", index=True),
+    owned_by("incident_id", "incidents", index=True),
     required("at", BigInteger),
     required("action", Text),
     required("actor", Text),
     Column("until", BigInteger),
 )
 
-channels = _numbered(
+channels = numbered(
     "channels",
-    _owner("project_id", "projects", index=True),
+    owned_by("project_id", "projects", index=True),
     required("kind", Text),
     required("name", Text),
     required("sealed_destination", Text),
@@ -213,7 +206,7 @@ deliveries = Table(
     metadata,
     Column("position", Serial, primary_key=True),
     required("id", Text, unique=True),  # random, so that receivers can drop repeats across installations
-    _owner("channel_id", "channels"),
+    owned_by("channel_id", "channels"),
     Column("incident_id", Serial, ForeignKey("incidents.id", ondelete="CASCADE"), index=True),
     required("event", Text),
     required("alert", JSON),

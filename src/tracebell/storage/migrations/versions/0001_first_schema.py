@@ -11,16 +11,6 @@ Serial = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
 
 def upgrade() -> None:
     op.create_table(
-        "api_tokens",
-        sa.Column("id", Serial, nullable=False),
-        sa.Column("name", sa.Text(), nullable=False),
-        sa.Column("fingerprint", sa.Text(), nullable=False),
-        sa.Column("created_at", sa.BigInteger(), nullable=False),
-        sa.PrimaryKeyConstraint("id", name="pk_api_tokens"),
-        sa.UniqueConstraint("fingerprint", name="uq_api_tokens_fingerprint"),
-        sqlite_autoincrement=True,
-    )
-    op.create_table(
         "calls",
         sa.Column("project_id", sa.BigInteger(), nullable=False),
         sa.Column("start", sa.BigInteger(), nullable=False),
@@ -82,6 +72,18 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("project_id", "metric", "model", "hour", name="pk_hourly_values"),
     )
     op.create_table(
+        "password_attempts",
+        sa.Column("id", Serial, nullable=False),
+        sa.Column("account", sa.Text(), nullable=False),
+        sa.Column("network", sa.Text(), nullable=False),
+        sa.Column("at", sa.BigInteger(), nullable=False),
+        sa.PrimaryKeyConstraint("id", name="pk_password_attempts"),
+        sqlite_autoincrement=True,
+    )
+    op.create_index("ix_password_attempts_account", "password_attempts", ["account"])
+    op.create_index("ix_password_attempts_at", "password_attempts", ["at"])
+    op.create_index("ix_password_attempts_network", "password_attempts", ["network"])
+    op.create_table(
         "span_blocks",
         sa.Column("id", Serial, nullable=False),
         sa.Column("project_id", sa.BigInteger(), nullable=False),
@@ -138,6 +140,17 @@ def upgrade() -> None:
         postgresql_where=sa.text("user_id IS NOT NULL"),
     )
     op.create_table(
+        "users",
+        sa.Column("id", Serial, nullable=False),
+        sa.Column("email", sa.Text(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("password_hash", sa.Text(), nullable=True),
+        sa.Column("created_at", sa.BigInteger(), nullable=False),
+        sa.PrimaryKeyConstraint("id", name="pk_users"),
+        sa.UniqueConstraint("email", name="uq_users_email"),
+        sqlite_autoincrement=True,
+    )
+    op.create_table(
         "workspaces",
         sa.Column("id", Serial, nullable=False),
         sa.Column("name", sa.Text(), nullable=False),
@@ -145,6 +158,69 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("id", name="pk_workspaces"),
         sqlite_autoincrement=True,
     )
+    op.create_table(
+        "api_tokens",
+        sa.Column("id", Serial, nullable=False),
+        sa.Column("workspace_id", Serial, nullable=True),
+        sa.Column("maker_id", Serial, nullable=True),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("prefix", sa.Text(), nullable=False),
+        sa.Column("fingerprint", sa.Text(), nullable=False),
+        sa.Column("read_only", sa.Boolean(), nullable=False),
+        sa.Column("project_ids", sa.JSON(), nullable=True),
+        sa.Column("created_at", sa.BigInteger(), nullable=False),
+        sa.Column("last_used_at", sa.BigInteger(), nullable=True),
+        sa.ForeignKeyConstraint(["maker_id"], ["users.id"], name="fk_api_tokens_maker_id", ondelete="CASCADE"),
+        sa.ForeignKeyConstraint(
+            ["workspace_id"], ["workspaces.id"], name="fk_api_tokens_workspace_id", ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("id", name="pk_api_tokens"),
+        sa.UniqueConstraint("fingerprint", name="uq_api_tokens_fingerprint"),
+        sqlite_autoincrement=True,
+    )
+    op.create_table(
+        "invitations",
+        sa.Column("id", Serial, nullable=False),
+        sa.Column("workspace_id", Serial, nullable=False),
+        sa.Column("maker_id", Serial, nullable=True),
+        sa.Column("email", sa.Text(), nullable=False),
+        sa.Column("role", sa.Text(), nullable=False),
+        sa.Column("project_ids", sa.JSON(), nullable=True),
+        sa.Column("fingerprint", sa.Text(), nullable=False),
+        sa.Column("created_at", sa.BigInteger(), nullable=False),
+        sa.Column("expires_at", sa.BigInteger(), nullable=False),
+        sa.ForeignKeyConstraint(["maker_id"], ["users.id"], name="fk_invitations_maker_id", ondelete="CASCADE"),
+        sa.ForeignKeyConstraint(
+            ["workspace_id"], ["workspaces.id"], name="fk_invitations_workspace_id", ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("id", name="pk_invitations"),
+        sa.UniqueConstraint("fingerprint", name="uq_invitations_fingerprint"),
+        sqlite_autoincrement=True,
+    )
+    op.create_index("ix_invitations_workspace_id", "invitations", ["workspace_id"])
+    op.create_table(
+        "links",
+        sa.Column("fingerprint", sa.Text(), nullable=False),
+        sa.Column("purpose", sa.Text(), nullable=False),
+        sa.Column("user_id", Serial, nullable=True),
+        sa.Column("expires_at", sa.BigInteger(), nullable=False),
+        sa.ForeignKeyConstraint(["user_id"], ["users.id"], name="fk_links_user_id", ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("fingerprint", name="pk_links"),
+    )
+    op.create_table(
+        "members",
+        sa.Column("workspace_id", Serial, nullable=False),
+        sa.Column("user_id", Serial, nullable=False),
+        sa.Column("role", sa.Text(), nullable=False),
+        sa.Column("project_ids", sa.JSON(), nullable=True),
+        sa.Column("created_at", sa.BigInteger(), nullable=False),
+        sa.ForeignKeyConstraint(["user_id"], ["users.id"], name="fk_members_user_id", ondelete="CASCADE"),
+        sa.ForeignKeyConstraint(
+            ["workspace_id"], ["workspaces.id"], name="fk_members_workspace_id", ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("workspace_id", "user_id", name="pk_members"),
+    )
+    op.create_index("ix_members_user_id", "members", ["user_id"])
     op.create_table(
         "projects",
         sa.Column("id", Serial, nullable=False),
@@ -162,6 +238,22 @@ def upgrade() -> None:
         sqlite_autoincrement=True,
     )
     op.create_index("ix_projects_workspace_id", "projects", ["workspace_id"])
+    op.create_table(
+        "sign_ins",
+        sa.Column("id", Serial, nullable=False),
+        sa.Column("user_id", Serial, nullable=False),
+        sa.Column("fingerprint", sa.Text(), nullable=False),
+        sa.Column("address", sa.Text(), nullable=False),
+        sa.Column("user_agent", sa.Text(), nullable=False),
+        sa.Column("created_at", sa.BigInteger(), nullable=False),
+        sa.Column("last_used_at", sa.BigInteger(), nullable=False),
+        sa.Column("expires_at", sa.BigInteger(), nullable=False),
+        sa.ForeignKeyConstraint(["user_id"], ["users.id"], name="fk_sign_ins_user_id", ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("id", name="pk_sign_ins"),
+        sa.UniqueConstraint("fingerprint", name="uq_sign_ins_fingerprint"),
+        sqlite_autoincrement=True,
+    )
+    op.create_index("ix_sign_ins_user_id", "sign_ins", ["user_id"])
     op.create_table(
         "channels",
         sa.Column("id", Serial, nullable=False),

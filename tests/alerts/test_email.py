@@ -30,7 +30,7 @@ def test_each_mode_logs_in_and_delivers_text_and_html(tmp_path, error_from, mode
     [mail] = mailbox.mails
     assert (mail.sender, mail.logged_in, mail.encrypted) == ("bell@example.com", True, mode != "smtp")
     assert mail.message["Subject"] == "[New] support-bot: agent_loop (tool:search_2)"
-    assert mail.part("plain").startswith("The same call was made 5 times.")
+    assert mail.part("plain").startswith("[New] The same call was made 5 times.")
     assert '<a href="https://bell.example/app/workspaces/7/projects/1/incidents/2">' in mail.part("html")
 
 
@@ -72,6 +72,10 @@ def test_later_mails_thread_under_the_first_that_arrived(world, connect, mailbox
     for header in ("In-Reply-To", "References"):
         assert [message[header] for message in messages] == [None, first, first, None]
     assert len({message["Message-ID"] for message in messages}) == 4
+    assert [message["Subject"] for message in messages[1:3]] == [f"Re: {messages[0]['Subject']}"] * 2
+    assert messages[3]["Subject"].startswith("[New] ")
+    assert mailbox.mails[1].part("plain").startswith("[Resolved] ")
+    assert "<p>[Resolved] " in mailbox.mails[1].part("html")
 
 
 @pytest.mark.parametrize("options", [{}, {"smtp_url": "smtp://127.0.0.1"}, {"smtp_from": "a@example.com"}])

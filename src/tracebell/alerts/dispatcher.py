@@ -126,6 +126,7 @@ class Dispatcher:
         return Attempt(
             delivery_id=lease.id,
             first_delivery_id=lease.first_delivery_id,
+            first_alert=msgspec.convert(lease.first_alert, Alert | None),
             alert=msgspec.convert(lease.alert, Alert),
             destination=self._vault.unseal(lease.sealed_destination),
             signing_secret=lease.sealed_signing_secret and self._vault.unseal(lease.sealed_signing_secret),

@@ -26,6 +26,7 @@ class Lease(msgspec.Struct, frozen=True, kw_only=True):
     channel_id: int
     alert: dict[str, Any]
     first_delivery_id: str | None
+    first_alert: dict[str, Any] | None
     attempts: int
     waiting_since: int
     leased_until: int
@@ -70,7 +71,10 @@ _first_sent = (
     .where(_in_the_same_line, _other.c.status == DeliveryStatus.SENT)
     .order_by(_other.c.finished_at, _other.c.position)
     .limit(1)
-    .scalar_subquery()
+)
+_start_of_thread = (
+    _first_sent.label("first_delivery_id"),
+    _first_sent.with_only_columns(_other.c.alert).label("first_alert"),
 )
 
 
@@ -96,7 +100,7 @@ def claim(connection: Connection, delivery_ids: Sequence[str], now: int) -> list
         channels.c.sealed_signing_secret,
     )
     rows = connection.execute(
-        select(deliveries, *channel, _first_sent.label("first_delivery_id"))
+        select(deliveries, *channel, *_start_of_thread)
         .join_from(deliveries, channels)
         .where(deliveries.c.id.in_(won.all()))
         .order_by(deliveries.c.position)

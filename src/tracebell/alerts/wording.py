@@ -11,7 +11,7 @@ TEST_SENTENCE = "This is a test from tracebell. Alerts about this project will a
 def title(alert: Alert) -> str:
     """Only the tag in brackets differs between an incident's alerts."""
     what = "test alert" if alert.event is Event.TEST else f"{alert.detector} ({alert.failure_class})"
-    return _line(f"[{_state(alert)}] {_line(alert.project, 80)}: {what}", MAX_TITLE_LENGTH)
+    return _line(f"[{state(alert)}] {_line(alert.project, 80)}: {what}", MAX_TITLE_LENGTH)
 
 
 def sentence(alert: Alert) -> str:
@@ -22,7 +22,7 @@ def facts(alert: Alert) -> dict[str, str]:
     found: dict[str, str | None] = {"Project": alert.project}
     if alert.event is not Event.TEST:
         found |= {
-            "State": _state(alert),
+            "State": state(alert),
             "Detector": alert.detector,
             "Class": alert.failure_class,
             "Severity": alert.severity,
@@ -35,7 +35,7 @@ def link_label(alert: Alert) -> str:
     return "Open the project" if alert.event is Event.TEST else "Open the incident"
 
 
-def _state(alert: Alert) -> str:
+def state(alert: Alert) -> str:
     return (alert.reason or alert.event.removeprefix("alert.")).capitalize()
 
 

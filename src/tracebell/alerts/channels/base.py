@@ -23,6 +23,7 @@ class Attempt(Struct, frozen=True, kw_only=True):
     delivery_id: str
     first_delivery_id: str | None
     """Of the first alert about this incident that reached the channel, unless this is it."""
+    first_alert: Alert | None
     alert: Alert
     destination: str
     signing_secret: str | None

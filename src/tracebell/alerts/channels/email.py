@@ -28,7 +28,8 @@ async def send(attempt: Attempt, settings: Settings, https: Https) -> None:
     message = mail.compose(
         settings,
         to=attempt.destination,
-        subject=wording.title(alert),
+        # Gmail threads only mails with one subject.
+        subject=f"Re: {wording.title(attempt.first_alert)}" if attempt.first_alert else wording.title(alert),
         text=_text(alert, link),
         html=_html(alert, link),
         now=attempt.now,
@@ -44,9 +45,13 @@ def _message_id(delivery_id: str) -> str:
     return f"<{delivery_id}@tracebell.invalid>"
 
 
+def _first_line(alert: Alert) -> str:
+    return f"[{wording.state(alert)}] {wording.sentence(alert)}"
+
+
 def _text(alert: Alert, link: str) -> str:
     facts = "\n".join(f"{label}: {value}" for label, value in wording.facts(alert).items())
-    return f"{wording.sentence(alert)}\n\n{facts}\n\n{wording.link_label(alert)}: {link}\n"
+    return f"{_first_line(alert)}\n\n{facts}\n\n{wording.link_label(alert)}: {link}\n"
 
 
 def _html(alert: Alert, link: str) -> str:
@@ -56,6 +61,6 @@ def _html(alert: Alert, link: str) -> str:
     )
     return (
         '<!doctype html>\n<html lang="en"><body style="font-family: sans-serif; line-height: 1.5">\n'
-        f"<p>{escape(wording.sentence(alert))}</p>\n<table>\n{rows}</table>\n"
+        f"<p>{escape(_first_line(alert))}</p>\n<table>\n{rows}</table>\n"
         f'<p><a href="{escape(link)}">{wording.link_label(alert)}</a></p>\n</body></html>\n'
     )

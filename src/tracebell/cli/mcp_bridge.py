@@ -8,7 +8,8 @@ from mcp import MCPError, types
 from mcp.server.lowlevel import Server
 from mcp.server.stdio import stdio_server
 
-from tracebell.errors import Invalid, TracebellError, Unauthenticated, Unavailable
+from tracebell.cli.remote.client import UNPROXIED, bearer, checked_url
+from tracebell.errors import TracebellError, Unauthenticated, Unavailable
 
 _PROTOCOL = "2025-11-25"
 """Spoken to the server, whatever the client speaks. Being stateless, it takes each request alone."""
@@ -18,27 +19,18 @@ _CALL_SECONDS = 60
 
 def run_bridge(url: str, token: str) -> None:
     """Serve until the input ends. A wrong address or token raises at once, so the editor shows why."""
-    token = token.strip()
-    if not token:
-        raise Unauthenticated("set TRACEBELL_TOKEN to an API token")
-    if not (token.isascii() and token.isprintable()):
-        raise Unauthenticated("TRACEBELL_TOKEN holds a character that no token has")
-    try:
-        endpoint = httpx2.URL(url.strip().rstrip("/").removesuffix("/mcp") + "/mcp")
-    except httpx2.InvalidURL:
-        endpoint = httpx2.URL()
-    if endpoint.scheme not in ("http", "https") or not endpoint.host or (endpoint.port or 0) > 65_535:
-        raise Invalid("TRACEBELL_URL must be an http:// or https:// address")
-    asyncio.run(_serve(endpoint, token))
+    authorization = bearer(token, "TRACEBELL_TOKEN (an API token)")
+    server = checked_url(url)
+    asyncio.run(_serve(server.copy_with(path=server.path.rstrip("/").removesuffix("/mcp") + "/mcp"), authorization))
 
 
-async def _serve(endpoint: httpx2.URL, token: str) -> None:
+async def _serve(endpoint: httpx2.URL, authorization: str) -> None:
     headers = {
-        "Authorization": f"Bearer {token}",
+        "Authorization": authorization,
         "Accept": "application/json, text/event-stream",
         "MCP-Protocol-Version": _PROTOCOL,
     }
-    async with httpx2.AsyncClient(headers=headers) as http:
+    async with httpx2.AsyncClient(headers=headers, mounts=UNPROXIED) as http:
         server = await _Remote(http, endpoint).as_server()
         async with stdio_server() as (incoming, outgoing):
             await server.run(incoming, outgoing, server.create_initialization_options())
@@ -48,7 +40,6 @@ class _Remote:
     def __init__(self, http: httpx2.AsyncClient, endpoint: httpx2.URL) -> None:
         self._http = http
         self._endpoint = endpoint
-        self._shown = endpoint.copy_with(userinfo=b"")
 
     async def as_server(self) -> Server[Any]:
         hello = {"protocolVersion": _PROTOCOL, "capabilities": {}, "clientInfo": {"name": "bridge", "version": "1"}}
@@ -81,7 +72,7 @@ class _Remote:
         except httpx2.RequestError as error:
             reason = f"no answer in {seconds} s" if isinstance(error, httpx2.TimeoutException) else str(error)
             raise Unavailable(
-                f"cannot reach {self._shown} ({reason}): check TRACEBELL_URL, and that the server is running"
+                f"cannot reach {self._endpoint} ({reason}): check TRACEBELL_URL, and that the server is running"
             ) from None
         try:
             body = reply.json()
@@ -94,4 +85,4 @@ class _Remote:
                 raise Unauthenticated(f"the server refused TRACEBELL_TOKEN: {reason}")
             case (503, {"detail": reason}) | (_, {"error": {"message": reason}}):
                 raise Unavailable(f"the server could not answer: {reason}")
-        raise Unavailable(f"{self._shown} gave HTTP {reply.status_code} and no MCP reply: check TRACEBELL_URL")
+        raise Unavailable(f"{self._endpoint} gave HTTP {reply.status_code} and no MCP reply: check TRACEBELL_URL")

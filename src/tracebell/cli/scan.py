@@ -1,6 +1,5 @@
 """`tracebell scan`: the server's own ingest and sweep, on a database that is thrown away."""
 
-import sys
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from contextlib import closing
@@ -16,7 +15,7 @@ from rich.progress import Progress
 
 from tracebell.accounts import projects, workspaces
 from tracebell.capture.reader import read_request
-from tracebell.cli.text import printable
+from tracebell.cli.text import notify
 from tracebell.cli.trace_files import TraceFiles, name_of
 from tracebell.clock import END_OF_TIME, from_datetime
 from tracebell.errors import Invalid, Unreadable
@@ -57,15 +56,11 @@ def scan_files(paths: Sequence[Path], now: str | None) -> Report:
         task = progress.add_task("Reading", total=None)
         files = TraceFiles(paths)
         progress.update(task, total=files.size)
-        report = scan_requests(files.requests(partial(progress.advance, task), _notify), moment, progress)
+        report = scan_requests(files.requests(partial(progress.advance, task), notify), moment, progress)
     if not report.spans:
         names = ", ".join(map(name_of, paths[:3])) + (" and others" if paths[3:] else "")
         raise Unreadable(f"{names}: no traces were found. {describe(report.rejected)}".strip())
     return report
-
-
-def _notify(notice: str) -> None:
-    print(f"tracebell: {printable(notice)}", file=sys.stderr)
 
 
 def scan_requests(

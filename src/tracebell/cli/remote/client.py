@@ -9,6 +9,8 @@ import httpx2
 
 from tracebell.errors import Invalid, NotFound, TracebellError, Unauthenticated, Unavailable
 
+UNPROXIED = dict.fromkeys(["all://127.0.0.1", "all://localhost"])
+
 _TIMEOUT = httpx2.Timeout(120, connect=10)
 _PAGE_SIZE = 1_000
 _ATTEMPTS = 10
@@ -32,18 +34,14 @@ class Client:
     """`source` says where the user gives the credential."""
 
     def __init__(self, url: str, credential: str, source: str) -> None:
-        credential = credential.strip()
-        if not credential:
-            raise Unauthenticated(f"no credential was given: set {source}")
-        if not (credential.isascii() and credential.isprintable()):
-            raise Invalid(f"{source} holds a character that no token or key has")
-        self._url, self._source = _checked(url), source
+        authorization = bearer(credential, source)
+        self._url, self._source = checked_url(url), source
         self._http = httpx2.Client(
             base_url=self._url,
-            headers={"Authorization": f"Bearer {credential}"},
+            headers={"Authorization": authorization},
             timeout=_TIMEOUT,
             follow_redirects=False,
-            mounts={"all://127.0.0.1": None, "all://localhost": None},  # never through a proxy
+            mounts=UNPROXIED,
         )
 
     def close(self) -> None:
@@ -109,10 +107,19 @@ class Client:
         raise (NotFound if response.status_code == httpx2.codes.NOT_FOUND else TracebellError)(detail)
 
 
-def _checked(url: str) -> httpx2.URL:
+def bearer(credential: str, source: str) -> str:
+    credential = credential.strip()
+    if not credential:
+        raise Unauthenticated(f"no credential was given: set {source}")
+    if not (credential.isascii() and credential.isprintable()):
+        raise Invalid(f"{source} holds a character that no token or key has")
+    return f"Bearer {credential}"
+
+
+def checked_url(url: str) -> httpx2.URL:
     refusal = Invalid("TRACEBELL_URL must be an http:// or https:// address, with no user name or query")
     try:
-        parsed = httpx2.URL(url)
+        parsed = httpx2.URL(url.strip())
         if parsed.scheme not in ("http", "https") or not parsed.host or parsed.userinfo or parsed.query:
             raise refusal
     except (UnicodeError, httpx2.InvalidURL):

@@ -4,7 +4,8 @@ from typing import Any
 
 import msgspec
 
-from tracebell.accounts.access import Actor
+from tracebell.accounts import access
+from tracebell.accounts.access import Actor, Right
 from tracebell.capture.content import StoredSpan, stored_spans
 from tracebell.capture.transcript import read_transcript
 from tracebell.errors import NotFound
@@ -59,8 +60,16 @@ def get(installation: Installation, actor: Actor, project_id: int, trace_id: str
     found = next((row for row in outline(trace.spans) if row[0].span_id == span_id), None)
     if found is None:
         raise NotFound("no such span in that trace")
-    with installation.database.read() as connection:
-        block = installation.spans.read_content(connection, project_id, trace.trace_id, span_id)
-    stored = next((each for each in stored_spans(block or b"") if each.span_id == span_id), None)
     call = next((call for call in (*trace.steps, *trace.embeddings) if call.span_id == span_id), None)
-    return SpanDetail(**dict(SpanView.of(*found, call)), content=SpanContent.of(stored) if stored else None)
+    return with_content(installation, actor, project_id, trace.trace_id, SpanView.of(*found, call))
+
+
+def with_content(
+    installation: Installation, actor: Actor, project_id: int, trace_id: str, span: SpanView
+) -> SpanDetail:
+    """Like `get`, for a caller that already has the trace."""
+    with installation.database.read() as connection:
+        access.project_for(connection, actor, project_id, needs=Right.READ)
+        block = installation.spans.read_content(connection, project_id, trace_id, span.span_id)
+    stored = next((each for each in stored_spans(block or b"") if each.span_id == span.span_id), None)
+    return SpanDetail(**dict(span), content=SpanContent.of(stored) if stored else None)

@@ -1,6 +1,7 @@
 """Reading traces."""
 
 import re
+from collections.abc import Iterable
 from datetime import datetime
 from typing import Annotated
 
@@ -77,6 +78,13 @@ def list_of(
             connection, project_id, paging.place(_START_AND_ID), paging.to_fetch, wanted
         )
     return paging.page(found, TraceView.of, lambda summary: (summary.start, summary.trace_id))
+
+
+def with_incidents(installation: Installation, actor: Actor, project_id: int, trace_ids: Iterable[str]) -> set[str]:
+    """Those of the traces in which a detector found something."""
+    with installation.database.read() as connection:
+        access.project_for(connection, actor, project_id, needs=Right.READ)
+        return {trace_id for trace_id in trace_ids if incident_store.found_in_trace(connection, project_id, trace_id)}
 
 
 def get(installation: Installation, actor: Actor, project_id: int, trace_id: str) -> TraceDetail:

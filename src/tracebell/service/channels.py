@@ -5,7 +5,7 @@ from sqlalchemy import Connection
 
 from tracebell.accounts import access
 from tracebell.accounts.access import Actor, Right
-from tracebell.alerts import channel_store
+from tracebell.alerts import channel_store, mail
 from tracebell.alerts.channel_store import Channel
 from tracebell.alerts.channels import check_destination, kind_named
 from tracebell.clock import to_text
@@ -118,6 +118,21 @@ def list_of(installation: Installation, actor: Actor, project_id: int, paging: P
     with installation.database.read() as connection:
         access.project_for(connection, actor, project_id, needs=Right.READ)
         return paging.page_by_id(channel_store.list_for(connection, project_id), ChannelView.of)
+
+
+def every_of(installation: Installation, actor: Actor, project_id: int) -> list[ChannelView]:
+    with installation.database.read() as connection:
+        access.project_for(connection, actor, project_id, needs=Right.READ)
+        return [ChannelView.of(channel) for channel in channel_store.list_for(connection, project_id)]
+
+
+def why_no_email(installation: Installation) -> str | None:
+    """What the operator has to set before an email channel can be added, if anything."""
+    try:
+        mail.server_of(installation.settings)
+    except Invalid as error:
+        return str(error)
+    return None
 
 
 def get(installation: Installation, actor: Actor, channel_id: int) -> ChannelView:

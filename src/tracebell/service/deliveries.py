@@ -1,13 +1,16 @@
-"""A channel's delivery log, and the deliveries that a person asks for."""
+"""The delivery log, and the deliveries that a person asks for."""
 
 from uuid import UUID
 
+from sqlalchemy import Connection
+
 from tracebell.accounts import access
 from tracebell.accounts.access import Actor, Right
-from tracebell.alerts import outbox
+from tracebell.alerts import channel_store, outbox
 from tracebell.alerts.alert import Event
 from tracebell.alerts.delivery import Delivery, DeliveryStatus
 from tracebell.clock import to_text
+from tracebell.incidents import store as incident_store
 from tracebell.service.channels import channel_for
 from tracebell.service.installation import Installation
 from tracebell.service.paging import Number, Page, Paging
@@ -43,6 +46,13 @@ class DeliveryView(View):
         )
 
 
+class LogEntry(DeliveryView):
+    channel_name: str
+    detector: str | None
+    """Null for a test, as is `failure_class`."""
+    failure_class: str | None
+
+
 def send_test(installation: Installation, actor: Actor, channel_id: int) -> DeliveryView:
     with installation.database.write() as connection:
         _, project = channel_for(connection, actor, channel_id, Right.TRIAGE)
@@ -56,9 +66,44 @@ def list_of(installation: Installation, actor: Actor, channel_id: int, paging: P
     return paging.page(deliveries, DeliveryView.of, lambda delivery: delivery.position)
 
 
+def log_of(installation: Installation, actor: Actor, project_id: int, paging: Paging) -> Page[LogEntry]:
+    """The deliveries to all of a project's channels, newest first."""
+    with installation.database.read() as connection:
+        access.project_for(connection, actor, project_id, needs=Right.READ)
+        names = {channel.id: channel.name for channel in channel_store.list_for(connection, project_id)}
+        # A page from each channel's index: one query over all of them would sort the whole history.
+        latest = [
+            delivery
+            for channel_id in names
+            for delivery in outbox.list_deliveries(connection, channel_id, paging.place(Number), paging.to_fetch)
+        ]
+        latest.sort(key=lambda delivery: delivery.position, reverse=True)
+
+        def entry(delivery: Delivery) -> LogEntry:
+            incident = incident_store.get(connection, delivery.incident_id) if delivery.incident_id else None
+            return LogEntry(
+                **dict(DeliveryView.of(delivery)),
+                channel_name=names[delivery.channel_id],
+                detector=incident.detector if incident else None,
+                failure_class=incident.failure_class if incident else None,
+            )
+
+        return paging.page(latest, entry, lambda delivery: delivery.position)
+
+
+def get(installation: Installation, actor: Actor, delivery_id: UUID) -> DeliveryView:
+    with installation.database.read() as connection:
+        return DeliveryView.of(_delivery_for(connection, actor, delivery_id, Right.READ))
+
+
 def resend(installation: Installation, actor: Actor, delivery_id: UUID) -> DeliveryView:
     with installation.database.write() as connection:
-        with access.looking_up("delivery"):
-            delivery = outbox.get_delivery(connection, str(delivery_id))
-            channel_for(connection, actor, delivery.channel_id, Right.TRIAGE)
+        delivery = _delivery_for(connection, actor, delivery_id, Right.TRIAGE)
         return DeliveryView.of(outbox.resend(connection, delivery.id, installation.clock()))
+
+
+def _delivery_for(connection: Connection, actor: Actor, delivery_id: UUID, needs: Right) -> Delivery:
+    with access.looking_up("delivery"):
+        delivery = outbox.get_delivery(connection, str(delivery_id))
+        channel_for(connection, actor, delivery.channel_id, needs)
+    return delivery

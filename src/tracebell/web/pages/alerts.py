@@ -1,3 +1,116 @@
-from tracebell.web.pages.routing import new_router
+"""Who is told of a project's incidents, what they were sent, and what is muted."""
+
+from uuid import UUID
+
+from fastapi import Response
+
+from tracebell.errors import Invalid, NotFound
+from tracebell.service import channels, deliveries, incidents
+from tracebell.service.incidents import IncidentQuery
+from tracebell.service.paging import Paging
+from tracebell.service.projects import ProjectView
+from tracebell.web.api.routing import Id
+from tracebell.web.pages import channel_forms
+from tracebell.web.pages.channel_forms import Draft, channel_in
+from tracebell.web.pages.routing import PROJECT, InProject, Visiting, new_router
+from tracebell.web.pages.templating import project_url
+from tracebell.web.pages.visit import HOME, Visit
+
+ALERTS = f"{PROJECT}/alerts"
+CHANNEL = f"{ALERTS}/channels/{{channel_id}}"
+PAGE_SIZE = 25
 
 router = new_router()
+
+
+@router.get(ALERTS)
+def show(visit: Visiting, project: InProject, cursor: str | None = None, mutes: str | None = None) -> Response:
+    return _render(visit, project, Draft(), cursor, mutes)
+
+
+@router.post(ALERTS)
+def add_channel(visit: Visiting, project: InProject) -> Response:
+    try:
+        channel = channel_forms.add(visit, project.id)
+    except Invalid as error:
+        return _render(visit, project, Draft.refused(visit, error))
+    if channel.signing_secret:
+        return visit.render("alerts/secret.html", channel=channel, back=_alerts_url(project))
+    return visit.redirect(_alerts_url(project), notice="the channel is added. Send a test to see that it works")
+
+
+@router.get(CHANNEL)
+def show_channel(visit: Visiting, project: InProject, channel_id: Id) -> Response:
+    channel = channel_in(visit, project, channel_id)
+    channel_forms.check_may_manage(visit)
+    return visit.render("alerts/channel.html", channel=channel, draft=Draft())
+
+
+@router.post(CHANNEL)
+def change_channel(visit: Visiting, project: InProject, channel_id: Id) -> Response:
+    channel = channel_in(visit, project, channel_id)
+    try:
+        channel_forms.change(visit, channel.id)
+    except Invalid as error:
+        draft = Draft.refused(visit, error)
+        return visit.render("alerts/channel.html", draft.status, channel=channel, draft=draft)
+    return visit.redirect(_alerts_url(project), notice="the channel is changed")
+
+
+@router.post(f"{CHANNEL}/test")
+def send_test(visit: Visiting, project: InProject, channel_id: Id) -> Response:
+    deliveries.send_test(visit.installation, visit.actor, channel_in(visit, project, channel_id).id)
+    return visit.redirect(_alerts_url(project), notice="a test is on its way. The delivery log shows how it went")
+
+
+@router.post(f"{CHANNEL}/signing-secret")
+def replace_signing_secret(visit: Visiting, project: InProject, channel_id: Id) -> Response:
+    channel_in(visit, project, channel_id)
+    channel = channels.replace_signing_secret(visit.installation, visit.actor, channel_id)
+    return visit.render("alerts/secret.html", channel=channel, back=_alerts_url(project))
+
+
+@router.post(f"{CHANNEL}/remove")
+def remove_channel(visit: Visiting, project: InProject, channel_id: Id) -> Response:
+    channels.delete(visit.installation, visit.actor, channel_in(visit, project, channel_id).id)
+    return visit.redirect(_alerts_url(project), notice="the channel is removed")
+
+
+@router.post(f"{ALERTS}/deliveries/{{delivery_id}}/resend")
+def resend(visit: Visiting, project: InProject, delivery_id: UUID) -> Response:
+    channel_in(visit, project, deliveries.get(visit.installation, visit.actor, delivery_id).channel_id)
+    deliveries.resend(visit.installation, visit.actor, delivery_id)
+    return visit.redirect(_same_place(visit, project), notice="the alert is queued again")
+
+
+@router.post(f"{ALERTS}/mutes/{{incident_id}}/unmute")
+def unmute(visit: Visiting, project: InProject, incident_id: Id) -> Response:
+    if incidents.get(visit.installation, visit.actor, incident_id).project_id != project.id:
+        raise NotFound("no such incident")
+    incidents.unmute(visit.installation, visit.actor, incident_id)
+    return visit.redirect(_same_place(visit, project), notice="unmuted. Alerts that the mute hid are not sent")
+
+
+def _render(
+    visit: Visit, project: ProjectView, draft: Draft, log_cursor: str | None = None, mutes_cursor: str | None = None
+) -> Response:
+    installation, actor = visit.installation, visit.actor
+    muted = IncidentQuery(muted=True)
+    return visit.render(
+        "alerts/page.html",
+        draft.status,
+        draft=draft,
+        why_no_email=channels.why_no_email(installation),
+        channels=channels.every_of(installation, actor, project.id),
+        log=deliveries.log_of(installation, actor, project.id, Paging(PAGE_SIZE, log_cursor)),
+        mutes=incidents.search(installation, actor, project.id, muted, Paging(PAGE_SIZE, mutes_cursor)),
+    )
+
+
+def _alerts_url(project: ProjectView) -> str:
+    return f"{project_url(project)}/alerts"
+
+
+def _same_place(visit: Visit, project: ProjectView) -> str:
+    """Keeps the reader's place in a list of several pages."""
+    return _alerts_url(project) if visit.origin_page == HOME else visit.origin_page

@@ -1,3 +1,24 @@
-from tracebell.web.pages.routing import new_router
+"""What each detector can and cannot see of a project."""
+
+from fastapi import Response
+
+from tracebell.clock import MINUTE, to_text
+from tracebell.detectors import registry
+from tracebell.service import coverage
+from tracebell.web.pages.routing import PROJECT, InProject, Visiting, new_router
+
+SWEEP_OVERDUE_AFTER = 5 * MINUTE
 
 router = new_router()
+
+
+@router.get(f"{PROJECT}/coverage")
+def show(visit: Visiting, project: InProject) -> Response:
+    found = coverage.get(visit.installation, visit.actor, project.id)
+    overdue_before = to_text(visit.installation.clock() - SWEEP_OVERDUE_AFTER)
+    return visit.render(
+        "coverage/page.html",
+        coverage=found,
+        meaning=registry.meaning,
+        is_sweep_overdue=(found.windows_swept_at or project.created_at) < overdue_before,
+    )

@@ -1,3 +1,85 @@
-from tracebell.web.pages.routing import new_router
+"""From an empty project to a first trace and a first alert, in three steps."""
+
+from fastapi import Response
+
+from tracebell.errors import Invalid
+from tracebell.service import channels, deliveries, keys, traces
+from tracebell.service.keys import NewKey
+from tracebell.service.paging import Paging
+from tracebell.service.projects import ProjectView
+from tracebell.service.traces import TraceQuery
+from tracebell.web.api.routing import Id
+from tracebell.web.pages import channel_forms
+from tracebell.web.pages.channel_forms import Draft
+from tracebell.web.pages.routing import PROJECT, InProject, Visiting, new_router
+from tracebell.web.pages.templating import project_url
+from tracebell.web.pages.visit import Visit
+
+SETUP = f"{PROJECT}/setup"
+KEY_PLACEHOLDER = "YOUR_INGEST_KEY"
+
+WAYS_IN = {
+    "environment": "OpenTelemetry",
+    "python": "Python",
+    "collector": "Collector",
+    "send": "Trace files",
+    "curl": "Try it with curl",
+}
+"""Each is a tab, and a template in `setup/ways/` that is given `address` and `key`."""
 
 router = new_router()
+
+
+@router.get(SETUP)
+def show(visit: Visiting, project: InProject) -> Response:
+    return _render(visit, project, Draft())
+
+
+@router.post(SETUP)
+def make_key(visit: Visiting, project: InProject) -> Response:
+    key = keys.create(visit.installation, visit.actor, project.id, NewKey(name="set-up"))
+    return _render(visit, project, Draft(), key.ingest_key)
+
+
+@router.post(f"{SETUP}/channels")
+def add_channel(visit: Visiting, project: InProject) -> Response:
+    try:
+        channel = channel_forms.add(visit, project.id)
+    except Invalid as error:
+        return _render(visit, project, Draft.refused(visit, error))
+    if channel.signing_secret:  # its receiver would refuse a test until it has the secret
+        return visit.render("alerts/secret.html", channel=channel, back=_setup_url(project))
+    return send_test(visit, project, channel.id)
+
+
+@router.post(f"{SETUP}/channels/{{channel_id}}/test")
+def send_test(visit: Visiting, project: InProject, channel_id: Id) -> Response:
+    deliveries.send_test(visit.installation, visit.actor, channel_forms.channel_in(visit, project, channel_id).id)
+    return visit.redirect(f"{_setup_url(project)}#step-channel")
+
+
+def _render(visit: Visit, project: ProjectView, draft: Draft, new_key: str | None = None) -> Response:
+    installation, actor, one = visit.installation, visit.actor, Paging(limit=1)
+    every_channel = channels.every_of(installation, actor, project.id)
+    return visit.render(
+        "setup/page.html",
+        draft.status,
+        ways=WAYS_IN,
+        address=installation.settings.base_url,
+        new_key=new_key,
+        key=new_key or KEY_PLACEHOLDER,
+        has_key=bool(keys.list_of(installation, actor, project.id, one).items),
+        latest_traces=traces.list_of(installation, actor, project.id, TraceQuery(), one).items,
+        channels=every_channel,
+        latest_deliveries={
+            channel.id: delivery
+            for channel in every_channel
+            for delivery in deliveries.list_of(installation, actor, channel.id, one).items
+        },
+        draft=draft,
+        why_no_email=channels.why_no_email(installation),
+    )
+
+
+def _setup_url(project: ProjectView) -> str:
+    return f"{project_url(project)}/setup"

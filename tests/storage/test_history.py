@@ -48,6 +48,7 @@ def usage_of(calls):
             failed=sum(call.failed for call in group),
             priced=sum(call.cost is not None for call in group),
             cost=sum(call.cost or 0 for call in group),
+            tokens=sum((c.llm.prompt_tokens or 0) + (c.llm.completion_tokens or 0) for c in group if c.llm),
         )
         for key, group in groups.items()
     }

@@ -74,7 +74,8 @@ def _ms(call):
 
 def _usage(kind, name, calls):
     costs = [call.cost for call in calls if call.cost is not None]
-    return Usage(kind, name, len(calls), sum(call.failed for call in calls), len(costs), sum(costs))
+    tokens = sum((call.llm.prompt_tokens or 0) + (call.llm.completion_tokens or 0) for call in calls if call.llm)
+    return Usage(kind, name, len(calls), sum(call.failed for call in calls), len(costs), sum(costs), tokens)
 
 
 def judge_trace(detector, trace, past=()):

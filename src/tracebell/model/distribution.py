@@ -39,6 +39,10 @@ class Distribution:
     def of(cls, samples: Iterable[int]) -> "Distribution":
         return cls([ValueCounts.of(Counter(samples).items())])
 
+    @classmethod
+    def joined(cls, distributions: Iterable["Distribution"]) -> "Distribution":
+        return cls(part for each in distributions for part in each._parts)
+
     def p95(self) -> int | None:
         """The nearest-rank value: the ⌈0.95 n⌉-th smallest."""
         if not self.count:

@@ -1,6 +1,7 @@
 """The questions that can be asked about a project's past calls.
 
-Every range is `since <= start < until`, on the start of a call or a trace.
+Every range is `since <= start < until`, on the start of a call or a trace. A `range` of times is such a range
+cut into whole steps.
 """
 
 from enum import StrEnum
@@ -33,6 +34,28 @@ class Usage(Struct, frozen=True, gc=False):
     priced: int
     """How many of the calls have a cost."""
     cost: int
+    tokens: int
+    """Of prompts and completions, as far as they are known."""
+
+
+class Bucket(Struct, frozen=True, gc=False):
+    """The traces and the calls that started in one step of a range."""
+
+    traces: int = 0
+    failed_traces: int = 0
+    calls: int = 0
+    failed_calls: int = 0
+    priced: int = 0
+    cost: int = 0
+
+
+class Release(Struct, frozen=True):
+    name: str
+    first_seen: int
+
+
+Subject = tuple[Kind, str | None]
+"""A model or a tool, named as in `Usage`."""
 
 
 class History(Protocol):
@@ -48,6 +71,12 @@ class History(Protocol):
 
     def distribution(self, metric: Metric, model: str | None, since: int, until: int) -> Distribution:
         """Cheap for whole hours; any part of an hour is read call by call."""
+
+    def distributions(self, metric: Metric, model: str | None, steps: range) -> list[Distribution]:
+        """One for each step. Cheap if the steps are whole hours; others are read call by call."""
+
+    def releases(self, since: int, until: int, limit: int) -> list[Release]:
+        """Those whose first trace started in the range, the latest first."""
 
     def latest(self, metric: Metric, model: str | None, since: int, until: int, limit: int) -> list[int]:
         """The `limit` samples that started last, in no particular order."""

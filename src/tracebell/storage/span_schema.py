@@ -117,4 +117,13 @@ hourly_values = Table(
     required("value_counts", LargeBinary),
 )
 
-SPAN_TABLES = (span_blocks, traces, calls, hourly_calls, hourly_traces, hourly_values)
+releases = Table(
+    "releases",
+    metadata,
+    Column("project_id", BigInteger, primary_key=True),
+    Column("name", Text, primary_key=True),
+    required("first_seen", BigInteger),
+    Index(None, "project_id", "first_seen"),
+)
+
+SPAN_TABLES = (span_blocks, traces, calls, hourly_calls, hourly_traces, hourly_values, releases)

@@ -8,7 +8,7 @@ from typing import NamedTuple, Protocol
 
 from sqlalchemy import Connection
 
-from tracebell.model.history import History
+from tracebell.model.history import Bucket, History, Subject
 from tracebell.model.span import Span
 from tracebell.model.summary import TraceSummary
 from tracebell.model.trace import Trace
@@ -39,6 +39,11 @@ class SpanStore(Protocol):
         """Replace each trace's summary and calls, unless a later sweep has already done so."""
 
     def history(self, project_id: int) -> History: ...
+
+    def series(
+        self, connection: Connection, project_ids: Sequence[int], steps: range, subject: Subject | None = None
+    ) -> dict[int, list[Bucket]]:
+        """For each project, a bucket for each step. `subject` narrows the calls. Cheap if the steps are whole hours."""
 
     def totals(self, connection: Connection, project_id: int) -> Totals: ...
 

@@ -12,7 +12,7 @@ from tracebell.model.summary import TraceSummary
 from tracebell.model.trace import Step, Trace
 from tracebell.model.trace_filter import tags_of
 from tracebell.storage.database import chunks, insert_rows, upsert
-from tracebell.storage.span_schema import calls, hourly_calls, hourly_traces, traces
+from tracebell.storage.span_schema import calls, hourly_calls, hourly_traces, releases, traces
 
 Row = tuple[Any, ...]
 
@@ -66,6 +66,22 @@ def replace(connection: Connection, project_id: int, rows: Sequence[TraceRows], 
     sums.add_traces([(row.summary.start, row.summary.failed, row.summary.span_count) for row in rows], +1)
     sums.add_calls(call_rows, +1)
     sums.store(connection)
+    _note_releases(connection, project_id, [row.summary for row in rows])
+
+
+def _note_releases(connection: Connection, project_id: int, summaries: Sequence[TraceSummary]) -> None:
+    first_seen: dict[str, int] = {}
+    for summary in summaries:
+        if summary.release:
+            first_seen[summary.release] = min(summary.start, first_seen.get(summary.release, summary.start))
+    if first_seen:
+        insert = upsert(connection, releases)
+        start = insert.excluded.first_seen
+        statement = insert.on_conflict_do_update(
+            index_elements=releases.primary_key, set_={"first_seen": start}, where=start < releases.c.first_seen
+        )
+        rows = [{"project_id": project_id, "name": name, "first_seen": at} for name, at in sorted(first_seen.items())]
+        connection.execute(statement, rows)
 
 
 def remove(connection: Connection, project_id: int, trace_ids: Sequence[bytes], sums: "HourlySums") -> None:

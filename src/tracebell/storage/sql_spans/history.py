@@ -7,10 +7,10 @@ from sqlalchemy import ColumnElement, Integer, Select, cast, func, literal_colum
 from tracebell.clock import HOUR, MILLISECOND, ceil
 from tracebell.model.distribution import Distribution
 from tracebell.model.firing import Offender
-from tracebell.model.history import Metric, Usage
+from tracebell.model.history import Metric, Release, Usage
 from tracebell.model.span import Kind
 from tracebell.storage.database import Database, total
-from tracebell.storage.span_schema import calls, hourly_calls, hourly_traces, traces
+from tracebell.storage.span_schema import calls, hourly_calls, hourly_traces, releases, traces
 from tracebell.storage.sql_spans.samples import Samples
 
 OFFENDER_SAMPLE = 20
@@ -25,7 +25,8 @@ class SqlHistory:
         # The last hour is taken whole, less what follows `until`: for a window that ends now, that is nothing.
         first_hour, end_hour = ceil(since, HOUR), ceil(until, HOUR)
         hourly = hourly_calls.c
-        whole_hours = select(*hourly["kind", "name", "calls", "failed", "priced", "cost"]).where(
+        tokens = (hourly.prompt_tokens + hourly.completion_tokens).label("tokens")
+        whole_hours = select(*hourly["kind", "name", "calls", "failed", "priced", "cost"], tokens).where(
             hourly.project_id == self._project_id, hourly.hour >= first_hour, hourly.hour < end_hour
         )
         parts = union_all(whole_hours, self._summed(since, first_hour, +1), self._summed(until, end_hour, -1))
@@ -53,6 +54,16 @@ class SqlHistory:
     def distribution(self, metric: Metric, model: str | None, since: int, until: int) -> Distribution:
         return Samples(self._database, self._project_id, metric, model).distribution(since, until)
 
+    def distributions(self, metric: Metric, model: str | None, steps: range) -> list[Distribution]:
+        return Samples(self._database, self._project_id, metric, model).distributions(steps)
+
+    def releases(self, since: int, until: int, limit: int) -> list[Release]:
+        name, first_seen = releases.c["name", "first_seen"]
+        query = select(name, first_seen).filter_by(project_id=self._project_id)
+        query = query.where(first_seen >= since, first_seen < until).order_by(first_seen.desc()).limit(limit)
+        with self._database.read() as connection:
+            return [Release(*row) for row in connection.execute(query)]
+
     def latest(self, metric: Metric, model: str | None, since: int, until: int, limit: int) -> list[int]:
         return Samples(self._database, self._project_id, metric, model).latest(since, until, limit)
 
@@ -78,7 +89,8 @@ class SqlHistory:
 
     def _summed(self, since: int, until: int, sign: int) -> Select[*tuple[Any, ...]]:
         sums = (func.count(), total(cast(calls.c.failed, Integer)), func.count(calls.c.cost), total(calls.c.cost))
-        signed = [value * literal_column(f"({sign})") for value in sums]
+        tokens = total(calls.c.prompt_tokens) + total(calls.c.completion_tokens)
+        signed = [value * literal_column(f"({sign})") for value in (*sums, tokens)]
         key = calls.c["kind", "name"]
         return select(*key, *signed).where(self._started(since, until)).group_by(*key)
 

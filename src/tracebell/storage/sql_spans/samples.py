@@ -9,6 +9,7 @@ from tracebell.model.history import Metric
 from tracebell.model.span import Kind
 from tracebell.storage.database import Database, upsert
 from tracebell.storage.span_schema import calls, hourly_traces, hourly_values, traces
+from tracebell.storage.sql_spans.series import in_whole_hours
 
 _decode = msgpack.Decoder(ValueCounts).decode
 
@@ -31,6 +32,14 @@ class Samples:
         with self._database.read() as connection:
             edges = [self._counted(connection, since, first_hour), self._counted(connection, end_hour, until)]
         return Distribution([*edges, *self._by_hour(first_hour, end_hour).values()])
+
+    def distributions(self, steps: range) -> list[Distribution]:
+        if not in_whole_hours(steps):
+            with self._database.read() as connection:
+                return [Distribution([self._counted(connection, start, start + steps.step)]) for start in steps]
+        counts = self._by_hour(steps.start, steps.stop)
+        hours = (range(start, start + steps.step, HOUR) for start in steps)
+        return [Distribution(counts[hour] for hour in some if hour in counts) for some in hours]
 
     def latest(self, since: int, until: int, limit: int) -> list[int]:
         first_hour, end_hour = _whole_hours_within(since, until)

@@ -6,7 +6,7 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, Row, Select, func, select, tuple_
 
-from tracebell.model.history import History
+from tracebell.model.history import Bucket, History, Subject
 from tracebell.model.span import Kind, Span
 from tracebell.model.summary import TraceSummary
 from tracebell.model.trace import Trace
@@ -15,7 +15,7 @@ from tracebell.storage.blocks import PackedBlock, unpack_content, unpack_facts
 from tracebell.storage.database import Database, chunks, insert_rows, total
 from tracebell.storage.span_schema import SPAN_TABLES, hourly_calls, hourly_traces, span_blocks, traces
 from tracebell.storage.span_store import Totals
-from tracebell.storage.sql_spans import derived
+from tracebell.storage.sql_spans import derived, series
 from tracebell.storage.sql_spans.history import SqlHistory
 
 _SUMMARIES = select(*traces.c[TraceSummary.__struct_fields__])
@@ -54,6 +54,11 @@ class SqlSpanStore:
 
     def history(self, project_id: int) -> History:
         return SqlHistory(self._database, project_id)
+
+    def series(
+        self, connection: Connection, project_ids: Sequence[int], steps: range, subject: Subject | None = None
+    ) -> dict[int, list[Bucket]]:
+        return series.read(connection, project_ids, steps, subject)
 
     def totals(self, connection: Connection, project_id: int) -> Totals:
         calls, runs = hourly_calls.c, hourly_traces.c

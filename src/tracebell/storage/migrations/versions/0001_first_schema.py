@@ -84,6 +84,14 @@ def upgrade() -> None:
     op.create_index("ix_password_attempts_at", "password_attempts", ["at"])
     op.create_index("ix_password_attempts_network", "password_attempts", ["network"])
     op.create_table(
+        "releases",
+        sa.Column("project_id", sa.BigInteger(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("first_seen", sa.BigInteger(), nullable=False),
+        sa.PrimaryKeyConstraint("project_id", "name", name="pk_releases"),
+    )
+    op.create_index("ix_releases_project_id_first_seen", "releases", ["project_id", "first_seen"])
+    op.create_table(
         "span_blocks",
         sa.Column("id", Serial, nullable=False),
         sa.Column("project_id", sa.BigInteger(), nullable=False),

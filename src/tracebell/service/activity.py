@@ -1,0 +1,111 @@
+"""What a project did over time, for charts. Times are nanoseconds, and costs nanodollars."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from sqlalchemy import Connection
+
+from tracebell.accounts import access
+from tracebell.accounts.access import Actor, Right
+from tracebell.clock import HOUR, ceil
+from tracebell.incidents import store
+from tracebell.model.distribution import Distribution
+from tracebell.model.history import Bucket, History, Metric, Release, Subject, Usage
+from tracebell.model.span import Kind
+from tracebell.service.installation import Installation
+
+MAX_LISTED = 20
+"""Of models, of tools, and of the releases and the incidents that a chart marks."""
+
+
+class Onset(NamedTuple):
+    """When an incident was first seen, or came back after a resolve."""
+
+    at: int
+    detector: str
+    failure_class: str
+
+
+class UsageLine(NamedTuple):
+    usage: Usage
+    p95_ms: int | None = None
+    p95_by_step: tuple[int | None, ...] = ()
+
+
+@dataclass(frozen=True)
+class Overview:
+    steps: range
+    buckets: list[Bucket]
+    usage: list[Usage]
+    models: list[UsageLine]
+    """The busiest first, like `tools`."""
+    tools: list[UsageLine]
+    releases: list[Release]
+    onsets: list[Onset]
+    last_trace: int | None
+
+
+def latest_steps(now: int, length: int, step: int) -> range:
+    """Ends with the current hour at the latest, so that a long last step is not mostly in the future."""
+    until = ceil(now + 1, min(step, HOUR))
+    return range(until - length, until, step)
+
+
+def overview(installation: Installation, actor: Actor, project_id: int, length: int, step: int) -> Overview:
+    now = installation.clock()
+    history, steps = _history(installation, actor, project_id), latest_steps(now, length, step)
+    with installation.database.read() as connection:
+        buckets = installation.spans.series(connection, [project_id], steps)[project_id]
+        onsets = [onset for onset in _onsets(connection, project_id, now) if steps.start <= onset.at < steps.stop]
+    usage = sorted(history.usage(steps.start, steps.stop), key=lambda each: -each.calls)
+    models = [each for each in usage if each.kind is not Kind.TOOL]
+    return Overview(
+        steps=steps,
+        buckets=buckets,
+        usage=usage,
+        models=[_with_latency(history, each, steps) for each in models[:MAX_LISTED]],
+        tools=[UsageLine(each) for each in usage if each.kind is Kind.TOOL][:MAX_LISTED],
+        releases=history.releases(steps.start, steps.stop, MAX_LISTED),
+        onsets=sorted(onsets)[-MAX_LISTED:],
+        last_trace=history.latest_trace_start(steps.stop),
+    )
+
+
+def series(
+    installation: Installation, actor: Actor, project_id: int, steps: range, subject: Subject | None = None
+) -> list[Bucket]:
+    with installation.database.read() as connection:
+        access.project_for(connection, actor, project_id, needs=Right.READ)
+        return installation.spans.series(connection, [project_id], steps, subject)[project_id]
+
+
+def p95_durations(
+    installation: Installation, actor: Actor, project_id: int, steps: range, model: str
+) -> list[int | None]:
+    history = _history(installation, actor, project_id)
+    return [each.p95() for each in history.distributions(Metric.DURATION, model, steps)]
+
+
+def releases(installation: Installation, actor: Actor, project_id: int, steps: range) -> list[Release]:
+    return _history(installation, actor, project_id).releases(steps.start, steps.stop, MAX_LISTED)
+
+
+def _history(installation: Installation, actor: Actor, project_id: int) -> History:
+    with installation.database.read() as connection:
+        access.project_for(connection, actor, project_id, needs=Right.READ)
+    return installation.spans.history(project_id)
+
+
+def _with_latency(history: History, usage: Usage, steps: range) -> UsageLine:
+    if usage.kind is not Kind.LLM or usage.name is None:
+        return UsageLine(usage)
+    durations = history.distributions(Metric.DURATION, usage.name, steps)
+    return UsageLine(usage, Distribution.joined(durations).p95(), tuple(each.p95() for each in durations))
+
+
+def _onsets(connection: Connection, project_id: int, now: int) -> Iterator[Onset]:
+    for incident in store.search(connection, store.IncidentFilter(project_ids=[project_id]), now, None, None):
+        yield Onset(incident.first_seen, incident.detector, incident.failure_class)
+        if incident.resolved_at is not None and incident.resolved_at < incident.opened_at:
+            yield Onset(incident.opened_at, incident.detector, incident.failure_class)

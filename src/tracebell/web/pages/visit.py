@@ -82,7 +82,7 @@ class Visit:
         project = project or self.project
         return project is not None and self.actor.may(Right[right.upper()], project.workspace_id)
 
-    def parse(self, model: type[Model], **fields: Any) -> Model:
+    def parse(self, model: type[Model], /, **fields: Any) -> Model:
         """A field that was left blank counts as not given."""
         try:
             return model.model_validate({name: value for name, value in fields.items() if value != ""}, strict=False)

@@ -1,11 +1,11 @@
 """Reading incidents. They are changed only through `lifecycle` and `recording`."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import msgspec
-from sqlalchemy import Connection, Select, func, select, tuple_
+from sqlalchemy import ColumnElement, Connection, Select, func, select, tuple_
 
 from tracebell.errors import NotFound
 from tracebell.model.firing import Severity
@@ -23,6 +23,22 @@ class IncidentFilter:
     muted: bool | None = None
     detector: str | None = None
     severity: Severity | None = None
+    class_contains: str | None = None
+
+
+class Neighbours(NamedTuple):
+    """The ids of the occurrences around one. Each is `None` if nothing lies that way."""
+
+    oldest: int | None
+    previous: int | None
+    next: int | None
+    latest: int | None
+
+
+class ReleaseTally(NamedTuple):
+    release: str
+    occurrences: int
+    last_seen: int
 
 
 def get(connection: Connection, incident_id: int) -> Incident:
@@ -51,21 +67,35 @@ def search(
     connection: Connection, wanted: IncidentFilter, now: int, before: tuple[int, int] | None, limit: int | None
 ) -> list[Incident]:
     """By last seen and then id, the latest first."""
-    columns, query = incidents.c, select(incidents)
-    if wanted.project_ids is not None:
-        query = query.where(columns.project_id.in_(wanted.project_ids))
-    if wanted.statuses:
-        query = query.where(columns.status.in_(wanted.statuses))
-    if wanted.muted is not None:
-        muted = func.coalesce(columns.muted_until, 0) > now
-        query = query.where(muted if wanted.muted else ~muted)
-    if wanted.detector:
-        query = query.where(columns.detector == wanted.detector)
-    if wanted.severity:
-        query = query.where(columns.severity == wanted.severity)
+    columns, query = incidents.c, select(incidents).where(*_conditions(wanted, now))
     if before:
         query = query.where(tuple_(columns.last_seen, columns.id) < before)
     return _read(connection, Incident, query.order_by(columns.last_seen.desc(), columns.id.desc()).limit(limit))
+
+
+def count(connection: Connection, wanted: IncidentFilter, now: int) -> int:
+    return connection.execute(select(func.count(incidents.c.id)).where(*_conditions(wanted, now))).scalar_one()
+
+
+def ids_within(connection: Connection, incident_ids: Collection[int], project_ids: Collection[int]) -> Sequence[int]:
+    query = select(incidents.c.id).where(incidents.c.id.in_(incident_ids), incidents.c.project_id.in_(project_ids))
+    return connection.scalars(query).all()
+
+
+def trends(
+    connection: Connection, incident_ids: Collection[int], since: int, step: int, steps: int
+) -> dict[int, list[int]]:
+    """Each incident's number of occurrences in every step from `since`."""
+    columns = schema.occurrences.c
+    recent = (
+        select(columns.incident_id, ((columns.at - since) // step).label("step"))
+        .where(columns.incident_id.in_(incident_ids), columns.at >= since, columns.at < since + step * steps)
+        .subquery()
+    )
+    counts = {incident_id: [0] * steps for incident_id in incident_ids}
+    for incident_id, index, total in connection.execute(select(*recent.c, func.count()).group_by(*recent.c)):
+        counts[incident_id][index] = total
+    return counts
 
 
 def occurrences(
@@ -77,6 +107,40 @@ def occurrences(
     if before:
         query = query.where(tuple_(columns.at, columns.id) < before)
     return _read(connection, Occurrence, query.order_by(columns.at.desc(), columns.id.desc()).limit(limit))
+
+
+def occurrence(connection: Connection, incident_id: int, occurrence_id: int) -> Occurrence:
+    query = select(schema.occurrences).filter_by(incident_id=incident_id, id=occurrence_id)
+    found = _read(connection, Occurrence, query)
+    if not found:
+        raise NotFound("this incident has no such occurrence")
+    return found[0]
+
+
+def neighbours(connection: Connection, of: Occurrence) -> Neighbours:
+    columns = schema.occurrences.c
+    one = select(columns.id).where(columns.incident_id == of.incident_id).limit(1)
+    place = tuple_(columns.at, columns.id)
+    earlier, later = one.where(place < (of.at, of.id)), one.where(place > (of.at, of.id))
+    rising, falling = (columns.at, columns.id), (columns.at.desc(), columns.id.desc())
+    return Neighbours(
+        oldest=connection.scalar(earlier.order_by(*rising)),
+        previous=connection.scalar(earlier.order_by(*falling)),
+        next=connection.scalar(later.order_by(*rising)),
+        latest=connection.scalar(later.order_by(*falling)),
+    )
+
+
+def releases(connection: Connection, incident_id: int, among_latest: int) -> list[ReleaseTally]:
+    """The one that was seen last comes first."""
+    columns = schema.occurrences.c
+    query = select(columns.release, columns.at).where(columns.incident_id == incident_id)
+    latest = query.order_by(columns.at.desc()).limit(among_latest).subquery().c
+    last_seen = func.max(latest.at)
+    tallies = select(latest.release, func.count(), last_seen).where(latest.release.is_not(None))
+    return [
+        ReleaseTally(*row) for row in connection.execute(tallies.group_by(latest.release).order_by(last_seen.desc()))
+    ]
 
 
 def found_in_trace(connection: Connection, project_id: int, trace_id: str) -> list[tuple[Incident, Occurrence]]:
@@ -93,10 +157,27 @@ def flagged_traces(connection: Connection, project_id: int, limit: int) -> list[
     return list(connection.scalars(query.where(columns.trace_id.is_not(None)).order_by(columns.id.desc()).limit(limit)))
 
 
-def history(connection: Connection, incident_id: int) -> list[Change]:
+def history(connection: Connection, incident_id: int, latest: int | None = None) -> list[Change]:
     """The oldest first."""
-    query = select(incident_events).filter_by(incident_id=incident_id).order_by(incident_events.c.id)
-    return _read(connection, Change, query)
+    query = select(incident_events).filter_by(incident_id=incident_id).order_by(incident_events.c.id.desc())
+    return _read(connection, Change, query.limit(latest))[::-1]
+
+
+def _conditions(wanted: IncidentFilter, now: int) -> Iterator[ColumnElement[bool]]:
+    columns = incidents.c
+    if wanted.project_ids is not None:
+        yield columns.project_id.in_(wanted.project_ids)
+    if wanted.statuses:
+        yield columns.status.in_(wanted.statuses)
+    if wanted.muted is not None:
+        muted = func.coalesce(columns.muted_until, 0) > now
+        yield muted if wanted.muted else ~muted
+    if wanted.detector:
+        yield columns.detector == wanted.detector
+    if wanted.severity:
+        yield columns.severity == wanted.severity
+    if wanted.class_contains:
+        yield columns.failure_class.icontains(wanted.class_contains, autoescape=True)
 
 
 def _read(connection: Connection, kind: type[T], query: Select[*tuple[Any, ...]]) -> list[T]:

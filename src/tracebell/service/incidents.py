@@ -1,14 +1,16 @@
 """Reading and triaging incidents."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import datetime
+from typing import Literal
 
 from sqlalchemy import Connection
 
 from tracebell.accounts import access
 from tracebell.accounts.access import Actor, Right
 from tracebell.clock import from_datetime
-from tracebell.errors import Invalid
+from tracebell.errors import Invalid, NotFound
 from tracebell.incidents import lifecycle, store
 from tracebell.model.firing import Severity
 from tracebell.model.incident import Incident, Status
@@ -17,6 +19,11 @@ from tracebell.service.incident_views import HistoryEntry, IncidentView, Occurre
 from tracebell.service.installation import Installation
 from tracebell.service.paging import Number, Page, Paging
 from tracebell.service.shapes import Input
+
+MAX_TRIAGED = 1_000
+MAX_SEARCH_LENGTH = 500
+
+Triage = Literal["resolve", "mute", "unmute"]
 
 _TIME_AND_ID = tuple[Number, Number]
 
@@ -29,10 +36,16 @@ class IncidentQuery:
     muted: bool | None = None
     detector: str | None = None
     severity: Severity | None = None
+    class_contains: str | None = None
 
     def __post_init__(self) -> None:
         if self.detector is not None and not self.detector.isidentifier():
             raise Invalid("detector: must be a detector's name, such as retry_storm")
+        if self.class_contains and ("\0" in self.class_contains or len(self.class_contains) > MAX_SEARCH_LENGTH):
+            raise Invalid(f"the text to find must have at most {MAX_SEARCH_LENGTH} characters, and no NUL")
+
+    def as_filter(self, projects: list[Project]) -> store.IncidentFilter:
+        return store.IncidentFilter(project_ids=[project.id for project in projects], **vars(self))
 
 
 class Mute(Input):
@@ -46,37 +59,27 @@ def search(
     """With no `project_id`, in every project that the actor can see."""
     now = installation.clock()
     with installation.database.read() as connection:
-        if project_id is None:
-            projects = access.visible_projects(connection, actor)
-        else:
-            projects = [access.project_for(connection, actor, project_id, needs=Right.READ)]
-        wanted = store.IncidentFilter(
-            project_ids=[project.id for project in projects],
-            statuses=query.statuses,
-            muted=query.muted,
-            detector=query.detector,
-            severity=query.severity,
-        )
+        wanted = query.as_filter(projects_in_scope(connection, actor, project_id))
         found = store.search(connection, wanted, now, paging.place(_TIME_AND_ID), paging.to_fetch)
     return paging.page(found, lambda one: IncidentView.of(one, now), lambda one: (one.last_seen, one.id))
 
 
 def get(installation: Installation, actor: Actor, incident_id: int) -> IncidentView:
     with installation.database.read() as connection:
-        incident, _ = _incident_for(connection, actor, incident_id, Right.READ)
+        incident, _ = incident_for(connection, actor, incident_id, Right.READ)
     return IncidentView.of(incident, installation.clock())
 
 
 def occurrences(installation: Installation, actor: Actor, incident_id: int, paging: Paging) -> Page[OccurrenceView]:
     with installation.database.read() as connection:
-        _incident_for(connection, actor, incident_id, Right.READ)
+        incident_for(connection, actor, incident_id, Right.READ)
         found = store.occurrences(connection, incident_id, paging.place(_TIME_AND_ID), paging.to_fetch)
     return paging.page(found, OccurrenceView.of, lambda occurrence: (occurrence.at, occurrence.id))
 
 
 def history(installation: Installation, actor: Actor, incident_id: int, paging: Paging) -> Page[HistoryEntry]:
     with installation.database.read() as connection:
-        _incident_for(connection, actor, incident_id, Right.READ)
+        incident_for(connection, actor, incident_id, Right.READ)
         numbered = list(enumerate(store.history(connection, incident_id), 1))  # it only grows at its end
     unseen = numbered[paging.place(Number) :]
     return paging.page(unseen, lambda line: HistoryEntry.of(line[1]), lambda line: line[0])
@@ -85,7 +88,7 @@ def history(installation: Installation, actor: Actor, incident_id: int, paging: 
 def resolve(installation: Installation, actor: Actor, incident_id: int) -> IncidentView:
     with installation.database.write() as connection:
         now = installation.clock()
-        _, project = _incident_for(connection, actor, incident_id, Right.TRIAGE)
+        _, project = incident_for(connection, actor, incident_id, Right.TRIAGE)
         return IncidentView.of(lifecycle.resolve(connection, project, incident_id, actor.name, now), now)
 
 
@@ -93,18 +96,51 @@ def mute(installation: Installation, actor: Actor, incident_id: int, mute: Mute)
     until = None if mute.until is None else from_datetime(mute.until)
     with installation.database.write() as connection:
         now = installation.clock()
-        _, project = _incident_for(connection, actor, incident_id, Right.TRIAGE)
+        _, project = incident_for(connection, actor, incident_id, Right.TRIAGE)
         return IncidentView.of(lifecycle.mute(connection, project, incident_id, actor.name, now, until), now)
 
 
 def unmute(installation: Installation, actor: Actor, incident_id: int) -> IncidentView:
     with installation.database.write() as connection:
         now = installation.clock()
-        _, project = _incident_for(connection, actor, incident_id, Right.TRIAGE)
+        _, project = incident_for(connection, actor, incident_id, Right.TRIAGE)
         return IncidentView.of(lifecycle.unmute(connection, project, incident_id, actor.name, now), now)
 
 
-def _incident_for(connection: Connection, actor: Actor, incident_id: int, needs: Right) -> tuple[Incident, Project]:
+def triage(
+    installation: Installation,
+    actor: Actor,
+    project_id: int | None,
+    incident_ids: Collection[int],
+    action: Triage,
+    mute_for: int | None = None,
+) -> None:
+    """Change them all at one moment, or none. With a `project_id`, they must all be in that project."""
+    with installation.database.write() as connection:
+        now = installation.clock()
+        if project_id is not None:
+            access.project_for(connection, actor, project_id, needs=Right.TRIAGE)
+        if not 1 <= len(incident_ids) <= MAX_TRIAGED:
+            raise Invalid(f"select at least one incident, and at most {MAX_TRIAGED:,}")
+        for incident_id in sorted(incident_ids):
+            _, project = incident_for(connection, actor, incident_id, Right.TRIAGE)
+            if project_id not in (None, project.id):
+                raise NotFound("no such incident")
+            if action == "resolve":
+                lifecycle.resolve(connection, project, incident_id, actor.name, now)
+            elif action == "mute":
+                lifecycle.mute(connection, project, incident_id, actor.name, now, now + mute_for if mute_for else None)
+            else:
+                lifecycle.unmute(connection, project, incident_id, actor.name, now)
+
+
+def projects_in_scope(connection: Connection, actor: Actor, project_id: int | None) -> list[Project]:
+    if project_id is None:
+        return access.visible_projects(connection, actor)
+    return [access.project_for(connection, actor, project_id, needs=Right.READ)]
+
+
+def incident_for(connection: Connection, actor: Actor, incident_id: int, needs: Right) -> tuple[Incident, Project]:
     with access.looking_up("incident"):
         incident = store.get(connection, incident_id)
         return incident, access.project_for(connection, actor, incident.project_id, needs=needs)

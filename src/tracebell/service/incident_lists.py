@@ -1,0 +1,56 @@
+"""What stands around a list of incidents: counts, trends, and why it may be empty."""
+
+from collections.abc import Collection, Mapping
+
+from tracebell.accounts.access import Actor
+from tracebell.clock import HOUR, floor
+from tracebell.incidents import store
+from tracebell.model.trace_filter import TraceFilter
+from tracebell.service.incidents import IncidentQuery, projects_in_scope
+from tracebell.service.installation import Installation
+from tracebell.service.shapes import Time, View, optional_time
+from tracebell.storage import sweep_health
+
+TREND_HOURS = 24
+
+
+class Watch(View):
+    """Whether an empty list is good news."""
+
+    has_traces: bool
+    swept_at: Time | None
+    """Of several projects with traces, the one that was swept longest ago."""
+    has_detector_errors: bool
+    """Whether a detector has failed within the hours of a trend."""
+
+
+def counts(
+    installation: Installation, actor: Actor, project_id: int | None, queries: Mapping[str, IncidentQuery]
+) -> dict[str, int]:
+    now = installation.clock()
+    with installation.database.read() as connection:
+        projects = projects_in_scope(connection, actor, project_id)
+        return {name: store.count(connection, query.as_filter(projects), now) for name, query in queries.items()}
+
+
+def trends(installation: Installation, actor: Actor, incident_ids: Collection[int]) -> dict[int, list[int]]:
+    """Occurrences in each hour, the current one last. Incidents that the actor cannot see are left out."""
+    now = installation.clock()
+    with installation.database.read() as connection:
+        project_ids = [project.id for project in projects_in_scope(connection, actor, None)]
+        visible = store.ids_within(connection, incident_ids, project_ids)
+        return store.trends(connection, visible, floor(now, HOUR) - (TREND_HOURS - 1) * HOUR, HOUR, TREND_HOURS)
+
+
+def watch(installation: Installation, actor: Actor, project_id: int | None) -> Watch:
+    lately = installation.clock() - TREND_HOURS * HOUR
+    with installation.database.read() as connection:
+        every = [project.id for project in projects_in_scope(connection, actor, project_id)]
+        traced = [one for one in every if installation.spans.list_traces(connection, one, None, 1, TraceFilter())]
+        sweeps = [sweep_health.windows_swept_at(connection, one) for one in traced]
+        errors = [tally for one in every for tally in sweep_health.errors_of(connection, one)]
+    return Watch(
+        has_traces=bool(traced),
+        swept_at=optional_time(min(filter(None, sweeps), default=None)),
+        has_detector_errors=any(tally.last_at > lately for tally in errors),
+    )

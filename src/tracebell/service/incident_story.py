@@ -1,0 +1,80 @@
+"""All that is known about one incident, seen from one of its occurrences."""
+
+from tracebell.accounts.access import Actor, Right
+from tracebell.alerts import incident_log
+from tracebell.clock import to_text
+from tracebell.detectors import registry
+from tracebell.detectors.base import Unit
+from tracebell.errors import NotFound
+from tracebell.incidents import store
+from tracebell.service.deliveries import DeliveryView
+from tracebell.service.incident_views import HistoryEntry, IncidentView, OccurrenceView
+from tracebell.service.incidents import incident_for
+from tracebell.service.installation import Installation
+from tracebell.service.shapes import Time, View
+
+MAX_TIMELINE = 50
+RELEASE_SAMPLE = 1_000
+
+
+class AffectedRelease(View):
+    name: str
+    occurrences: int
+    last_seen: Time
+
+
+class Moment(View):
+    """A line of the timeline: either a change, or a delivery to a channel."""
+
+    at: Time
+    change: HistoryEntry | None = None
+    delivery: DeliveryView | None = None
+    channel: str | None = None
+
+
+class Story(View):
+    incident: IncidentView
+    meaning: str
+    unit: Unit
+    occurrence: OccurrenceView | None
+    """Null if none is kept."""
+    neighbours: store.Neighbours | None
+    releases: list[AffectedRelease]
+    """Among the latest `RELEASE_SAMPLE` occurrences."""
+    timeline: list[Moment]
+    """The newest first."""
+    timeline_is_cut: bool
+
+
+def of(installation: Installation, actor: Actor, project_id: int, incident_id: int, occurrence_id: int | None) -> Story:
+    """With no `occurrence_id`, from the latest."""
+    with installation.database.read() as connection:
+        incident, project = incident_for(connection, actor, incident_id, Right.READ)
+        if project.id != project_id:
+            raise NotFound("no such incident")
+        if occurrence_id is None:
+            occurrence = next(iter(store.occurrences(connection, incident_id, None, 1)), None)
+        else:
+            occurrence = store.occurrence(connection, incident_id, occurrence_id)
+        neighbours = store.neighbours(connection, occurrence) if occurrence else None
+        releases = store.releases(connection, incident_id, RELEASE_SAMPLE)
+        changes = store.history(connection, incident_id, MAX_TIMELINE + 1)
+        deliveries = incident_log.latest(connection, incident_id, MAX_TIMELINE + 1)
+
+    # The sort is stable, so a delivery stays above the change that queued it at the same instant.
+    moments = [
+        (sent.created_at, Moment(at=to_text(sent.created_at), delivery=DeliveryView.of(sent), channel=channel))
+        for sent, channel in deliveries
+    ]
+    moments += [(change.at, Moment(at=to_text(change.at), change=HistoryEntry.of(change))) for change in changes[::-1]]
+    moments.sort(key=lambda timed: -timed[0])
+    return Story(
+        incident=IncidentView.of(incident, installation.clock()),
+        meaning=registry.meaning(incident.detector),
+        unit=registry.unit(incident.detector),
+        occurrence=OccurrenceView.of(occurrence) if occurrence else None,
+        neighbours=neighbours,
+        releases=[AffectedRelease(name=name, occurrences=count, last_seen=to_text(at)) for name, count, at in releases],
+        timeline=[moment for _, moment in moments[:MAX_TIMELINE]],
+        timeline_is_cut=len(moments) > MAX_TIMELINE,
+    )

@@ -136,6 +136,11 @@ def checked_limit(connection: Connection, workspace_id: int, project_ids: list[i
     return sorted(set(project_ids))
 
 
+def still_there(connection: Connection, workspace_id: int, project_ids: list[int] | None) -> list[int] | None:
+    """A limit, less the projects that have been deleted."""
+    return project_ids and sorted(projects.ids_in(connection, workspace_id).intersection(project_ids))
+
+
 def as_limit(project_ids: list[int] | None) -> frozenset[int] | None:
     return None if project_ids is None else frozenset(project_ids)
 

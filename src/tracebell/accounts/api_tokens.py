@@ -1,12 +1,12 @@
 """API tokens, stored hashed."""
 
 from msgspec import Struct
-from sqlalchemy import Connection, or_, select
+from sqlalchemy import Connection, func, select
 
-from tracebell.accounts import members, rows
+from tracebell.accounts import members, rows, workspaces
 from tracebell.accounts.access import Actor, Grant, Right, as_limit
 from tracebell.accounts.names import checked_name
-from tracebell.errors import NotFound, Unauthenticated
+from tracebell.errors import Unauthenticated
 from tracebell.secrets import fingerprint, random_text
 from tracebell.storage.account_schema import api_tokens
 
@@ -56,14 +56,9 @@ def find(connection: Connection, token: str) -> ApiToken:
     return rows.one(found, ApiToken, Unauthenticated("unknown API token"))
 
 
-def get(connection: Connection, token_id: int) -> ApiToken:
-    return rows.one(connection.execute(select(api_tokens).filter_by(id=token_id)), ApiToken, NotFound("no such token"))
-
-
-def list_of(connection: Connection, workspace_id: int, *, with_operators: bool) -> list[ApiToken]:
-    """Oldest first."""
-    column = api_tokens.c.workspace_id
-    wanted = or_(column == workspace_id, column.is_(None)) if with_operators else column == workspace_id
+def list_of(connection: Connection, workspace_id: int) -> list[ApiToken]:
+    """Oldest first. The first start's token is listed in the first workspace, so that it can be revoked."""
+    wanted = func.coalesce(api_tokens.c.workspace_id, workspaces.first_id(connection)) == workspace_id
     return rows.every(connection.execute(select(api_tokens).where(wanted).order_by(api_tokens.c.id)), ApiToken)
 
 

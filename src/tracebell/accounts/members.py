@@ -17,7 +17,7 @@ class Role(StrEnum):
     VIEWER = "viewer"
 
 
-_RIGHTS = {Role.OWNER: Right.OWN, Role.MEMBER: Right.MANAGE, Role.VIEWER: Right.READ}
+RIGHTS = {Role.OWNER: Right.OWN, Role.MEMBER: Right.MANAGE, Role.VIEWER: Right.READ}
 
 
 class Member(Struct, frozen=True):
@@ -61,7 +61,7 @@ def list_of(connection: Connection, workspace_id: int) -> list[Member]:
 def grants_of(connection: Connection, user_id: int) -> dict[int, Grant]:
     """By workspace."""
     return {
-        member.workspace_id: Grant(_RIGHTS[member.role], access.as_limit(member.project_ids))
+        member.workspace_id: Grant(RIGHTS[member.role], access.as_limit(member.project_ids))
         for member in rows.every(connection.execute(_MEMBERS.filter_by(user_id=user_id)), Member)
     }
 

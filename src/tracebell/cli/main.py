@@ -28,6 +28,7 @@ TracePaths = Annotated[
         help="OTLP, Collector, Jaeger or Tempo files, folders of them, or - for standard input.", readable=False
     ),
 ]
+DataFolder = Annotated[Path | None, typer.Option(help="The data folder.", show_default="./tracebell-data")]
 Port = Annotated[int, typer.Option(min=0, max=65_535, help="The HTTP port; 0 takes a free one.")]
 
 
@@ -48,9 +49,9 @@ def _before_any_command(context: typer.Context) -> None:
 def serve(
     host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
     port: Port = 4318,
-    data: Annotated[Path | None, typer.Option(help="The data folder.", show_default="./tracebell-data")] = None,
+    data: DataFolder = None,
 ) -> None:
-    """Run the server: ingest, detection, alerts and the API."""
+    """Run the server: ingest, detection, alerts, the dashboard and the API."""
     from tracebell.cli.serve import run_server
     from tracebell.settings import load_settings
 
@@ -65,6 +66,19 @@ def demo(port: Port = 4318) -> None:
 
     with one_line_errors():
         run_demo(port)
+
+
+@app.command()
+def reset_password(email: Annotated[str, typer.Argument(help="The user's address.")], data: DataFolder = None) -> None:
+    """Print a link with which a user sets a new password.
+
+    Run it on the server's machine, with the server's settings.
+    """
+    from tracebell.cli.reset_password import print_reset_link
+    from tracebell.settings import load_settings
+
+    with one_line_errors():
+        print_reset_link(load_settings(**({"data": data} if data else {})), email)
 
 
 @app.command()

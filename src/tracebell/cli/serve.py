@@ -15,6 +15,7 @@ from tracebell.accounts.first_start import FirstStart, set_up
 from tracebell.cli.logs import start_logging
 from tracebell.cli.supervisor import supervised_worker
 from tracebell.errors import Invalid, Unavailable
+from tracebell.service import sign_in
 from tracebell.service.installation import Installation
 from tracebell.settings import Settings
 from tracebell.storage.migrations import migrate
@@ -57,6 +58,8 @@ def run_server(settings: Settings, host: str, port: int) -> None:
     with open_server(settings, host, port) as server:
         if server.first_start:
             print(describe_first_start(server, server.first_start))
+        if link := sign_in.first_owner_link(server.installation):
+            print(f"To use the dashboard, make its first owner. This link works once:\n  {link}\n")
         if server.grpc:
             print(f"OTLP/gRPC is on {_address(host, server.grpc.port)}")
         print(f"tracebell is listening on {server.address}", flush=True)

@@ -1,0 +1,173 @@
+"""Inviting people to a workspace, and accepting."""
+
+import asyncio
+from html import escape
+
+from sqlalchemy import Connection
+
+from tracebell.accounts import access, invitations, members, passwords, sign_ins, users, workspaces
+from tracebell.accounts.access import Actor, Right
+from tracebell.accounts.invitations import Invitation
+from tracebell.accounts.members import Role
+from tracebell.accounts.sign_ins import Client
+from tracebell.alerts import mail
+from tracebell.alerts.failures import SendFailed
+from tracebell.clock import DAY, to_text
+from tracebell.errors import Conflict, Forbidden, Invalid
+from tracebell.service.installation import Installation
+from tracebell.service.paging import Page, Paging
+from tracebell.service.shapes import Identifier, Input, Time, View
+from tracebell.service.users import check_unchanged, checked_email, with_password
+
+MAIL_SECONDS = 20
+
+
+class NewInvitation(Input):
+    email: str
+    role: Role = Role.VIEWER
+    project_ids: list[Identifier] | None = None
+    """Null for every project of the workspace."""
+
+
+class InvitationView(View):
+    id: int
+    workspace_id: int
+    email: str
+    role: Role
+    project_ids: list[int] | None
+    created_at: Time
+    expires_at: Time
+
+
+class CreatedInvitation(InvitationView):
+    link: str
+    """Shown only this once."""
+    mailed: bool
+    mail_error: str | None
+    """Why the mail failed. Null if it went, or if SMTP is not set up."""
+
+
+class Offer(View):
+    """What the holder of a link is told."""
+
+    workspace_name: str
+    email: str
+    role: Role
+    user_id: int | None
+    """Of the account that has this address already."""
+
+
+def create(installation: Installation, actor: Actor, workspace_id: int, new: NewInvitation) -> CreatedInvitation:
+    """Waits for the mail server, so that the inviter learns whether to pass the link on themselves."""
+    with installation.database.write() as connection:
+        workspace = access.workspace_for(connection, actor, workspace_id, needs=Right.OWN)
+        email = checked_email(new.email)
+        if any(member.email == email for member in members.list_of(connection, workspace_id)):
+            raise Conflict("a member has that address already: change their role instead")
+        invitation, secret = invitations.create(
+            connection,
+            workspace_id,
+            email,
+            role=new.role,
+            project_ids=members.checked_limit(connection, workspace_id, new.role, new.project_ids),
+            maker_id=actor.answerable_user_id,
+            now=installation.clock(),
+        )
+        view = _view(connection, invitation)
+    link = f"{installation.settings.base_url}/app/invitations/{secret}"
+    has_smtp = installation.settings.smtp_url is not None
+    error = (
+        _mail(installation, invitation, f'{actor.name} invited you to "{workspace.name}" on tracebell', link)
+        if has_smtp
+        else None
+    )
+    return CreatedInvitation(**dict(view), link=link, mailed=has_smtp and error is None, mail_error=error)
+
+
+def list_of(installation: Installation, actor: Actor, workspace_id: int, paging: Paging) -> Page[InvitationView]:
+    with installation.database.read() as connection:
+        access.workspace_for(connection, actor, workspace_id, needs=Right.OWN)
+        found = invitations.list_of(connection, workspace_id, installation.clock())
+        return paging.page_by_id(found, lambda invitation: _view(connection, invitation))
+
+
+def revoke(installation: Installation, actor: Actor, workspace_id: int, invitation_id: int) -> None:
+    with installation.database.write() as connection:
+        access.workspace_for(connection, actor, workspace_id, needs=Right.OWN)
+        invitations.delete(connection, workspace_id, invitation_id)
+
+
+def offer(installation: Installation, secret: str) -> Offer:
+    with installation.database.read() as connection:
+        invitation = invitations.find(connection, secret, installation.clock())
+        user = users.with_email(connection, invitation.email)
+        name = workspaces.get(connection, invitation.workspace_id).name
+    return Offer(workspace_name=name, email=invitation.email, role=invitation.role, user_id=user.id if user else None)
+
+
+def accept_signed_in(installation: Installation, actor: Actor, secret: str) -> None:
+    with installation.database.write() as connection:
+        invitation = invitations.find(connection, secret, installation.clock())
+        user = users.with_email(connection, invitation.email)
+        if user is None or user.id != actor.user_id:
+            raise Forbidden("this invitation is for someone else")
+        _join(connection, invitation, user.id, installation.clock())
+
+
+def accept(installation: Installation, secret: str, client: Client, *, name: str, password: str) -> str:
+    """A session. An account that exists must give its own password, and keeps it and its name."""
+    offered = offer(installation, secret)
+    user = password_hash = None
+    if offered.user_id is None:
+        password_hash = passwords.hashed(password)
+    elif (user := with_password(installation, offered.email, password, client.address)) is None:
+        raise Invalid("the password is wrong")
+    now = installation.clock()
+    with installation.database.write() as connection:
+        invitation = invitations.find(connection, secret, now)
+        if user:
+            check_unchanged(connection, user)
+        elif users.with_email(connection, invitation.email):
+            raise Invalid("this address has just been given an account: enter its password")
+        else:
+            user = users.create(connection, invitation.email, name, password_hash, now)
+        _join(connection, invitation, user.id, now)
+        return sign_ins.create(connection, user.id, client, now)
+
+
+def _join(connection: Connection, invitation: Invitation, user_id: int, now: int) -> None:
+    invitations.delete(connection, invitation.workspace_id, invitation.id)
+    if invitation.workspace_id not in members.grants_of(connection, user_id):
+        members.add(connection, invitation.workspace_id, user_id, invitation.role, invitation.project_ids, now)
+
+
+def _mail(installation: Installation, invitation: Invitation, subject: str, link: str) -> str | None:
+    """Why it failed, if it did."""
+    terms = f"Your role: {invitation.role}. The link works once, within {invitations.LIFETIME // DAY} days."
+    message = mail.compose(
+        installation.settings,
+        to=invitation.email,
+        subject=subject,
+        text=f"{subject}.\n\n{link}\n\n{terms}\n",
+        html=f'<p>{escape(subject)}.</p><p><a href="{escape(link)}">Accept the invitation</a></p><p>{terms}</p>',
+        now=installation.clock(),
+    )
+    try:
+        asyncio.run(asyncio.wait_for(mail.send_mail(installation.settings, message), MAIL_SECONDS))
+    except (SendFailed, Invalid) as error:
+        return str(error)
+    except TimeoutError:
+        return f"SMTP: not done within {MAIL_SECONDS} s"
+    return None
+
+
+def _view(connection: Connection, invitation: Invitation) -> InvitationView:
+    return InvitationView(
+        id=invitation.id,
+        workspace_id=invitation.workspace_id,
+        email=invitation.email,
+        role=invitation.role,
+        project_ids=access.still_there(connection, invitation.workspace_id, invitation.project_ids),
+        created_at=to_text(invitation.created_at),
+        expires_at=to_text(invitation.expires_at),
+    )

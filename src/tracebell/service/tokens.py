@@ -1,0 +1,84 @@
+"""A workspace's API tokens."""
+
+from sqlalchemy import Connection
+
+from tracebell.accounts import access, api_tokens, users
+from tracebell.accounts.access import Actor, Right
+from tracebell.accounts.api_tokens import ApiToken
+from tracebell.clock import to_text
+from tracebell.errors import NotFound
+from tracebell.service.installation import Installation
+from tracebell.service.paging import Page, Paging
+from tracebell.service.shapes import Identifier, Input, Time, View, optional_time
+
+
+class NewToken(Input):
+    name: str
+    """What an incident's history records."""
+    read_only: bool = False
+    project_ids: list[Identifier] | None = None
+    """Null for every project of the workspace."""
+
+
+class TokenView(View):
+    id: int
+    workspace_id: int | None
+    """Null for the first start's token, which reaches every workspace."""
+    name: str
+    prefix: str
+    read_only: bool
+    project_ids: list[int] | None
+    made_by: str | None
+    """Null for the operator."""
+    created_at: Time
+    last_used_at: Time | None
+    """To within five minutes."""
+
+
+class CreatedToken(TokenView):
+    token: str
+    """Shown only this once."""
+
+
+def create(installation: Installation, actor: Actor, workspace_id: int, new: NewToken) -> CreatedToken:
+    with installation.database.write() as connection:
+        access.workspace_for(connection, actor, workspace_id, needs=Right.OWN)
+        token, secret = api_tokens.create(
+            connection,
+            new.name,
+            installation.clock(),
+            workspace_id=workspace_id,
+            maker_id=actor.answerable_user_id,
+            read_only=new.read_only,
+            project_ids=access.checked_limit(connection, workspace_id, new.project_ids),
+        )
+        return CreatedToken(**dict(_view(connection, workspace_id, token)), token=secret)
+
+
+def list_of(installation: Installation, actor: Actor, workspace_id: int, paging: Paging) -> Page[TokenView]:
+    with installation.database.read() as connection:
+        access.workspace_for(connection, actor, workspace_id, needs=Right.OWN)
+        tokens = api_tokens.list_of(connection, workspace_id)
+        return paging.page_by_id(tokens, lambda token: _view(connection, workspace_id, token))
+
+
+def revoke(installation: Installation, actor: Actor, workspace_id: int, token_id: int) -> None:
+    with installation.database.write() as connection:
+        access.workspace_for(connection, actor, workspace_id, needs=Right.OWN)
+        if all(token.id != token_id for token in api_tokens.list_of(connection, workspace_id)):
+            raise NotFound("no such token")
+        api_tokens.delete(connection, token_id)
+
+
+def _view(connection: Connection, workspace_id: int, token: ApiToken) -> TokenView:
+    return TokenView(
+        id=token.id,
+        workspace_id=token.workspace_id,
+        name=token.name,
+        prefix=token.prefix,
+        read_only=token.read_only,
+        project_ids=access.still_there(connection, workspace_id, token.project_ids),
+        made_by=users.get(connection, token.maker_id).name if token.maker_id else None,
+        created_at=to_text(token.created_at),
+        last_used_at=optional_time(token.last_used_at),
+    )

@@ -1,0 +1,122 @@
+"""What a signed-in user can do to their own account. No token can."""
+
+from sqlalchemy import Connection
+
+from tracebell.accounts import attempts, links, passwords, sign_ins, users
+from tracebell.accounts.access import Actor
+from tracebell.accounts.links import Purpose
+from tracebell.accounts.users import User
+from tracebell.alerts.mail import check_address
+from tracebell.clock import to_text
+from tracebell.errors import Forbidden, Invalid
+from tracebell.service.installation import Installation
+from tracebell.service.shapes import Time, View
+
+
+class UserView(View):
+    id: int
+    email: str
+    name: str
+    has_password: bool
+    """The demo's user has none."""
+
+
+class SignInView(View):
+    id: int
+    is_current: bool
+    address: str
+    user_agent: str
+    created_at: Time
+    last_used_at: Time
+    expires_at: Time
+
+
+def get(installation: Installation, actor: Actor) -> UserView:
+    with installation.database.read() as connection:
+        user = users.get(connection, _user_id(actor))
+    return UserView(id=user.id, email=user.email, name=user.name, has_password=user.password_hash is not None)
+
+
+def rename(installation: Installation, actor: Actor, name: str) -> None:
+    with installation.database.write() as connection:
+        users.rename(connection, _user_id(actor), name)
+
+
+def change_password(installation: Installation, actor: Actor, current: str, new: str) -> None:
+    """Ends every other sign-in."""
+    user = with_password(installation, get(installation, actor).email, current, address=None)
+    if user is None:
+        raise Invalid("the current password is wrong")
+    password_hash = passwords.hashed(new)
+    with installation.database.write() as connection:
+        check_unchanged(connection, user)
+        replace_password(connection, user, password_hash, keep_sign_in=actor.sign_in_id)
+
+
+def list_sign_ins(installation: Installation, actor: Actor) -> list[SignInView]:
+    """Newest first."""
+    with installation.database.read() as connection:
+        return [
+            SignInView(
+                id=sign_in.id,
+                is_current=sign_in.id == actor.sign_in_id,
+                address=sign_in.address,
+                user_agent=sign_in.user_agent,
+                created_at=to_text(sign_in.created_at),
+                last_used_at=to_text(sign_in.last_used_at),
+                expires_at=to_text(sign_in.expires_at),
+            )
+            for sign_in in sign_ins.list_of(connection, _user_id(actor), installation.clock())
+        ]
+
+
+def revoke_sign_in(installation: Installation, actor: Actor, sign_in_id: int) -> None:
+    with installation.database.write() as connection:
+        sign_ins.end(connection, _user_id(actor), sign_in_id)
+
+
+def revoke_other_sign_ins(installation: Installation, actor: Actor) -> None:
+    with installation.database.write() as connection:
+        sign_ins.end_all(connection, _user_id(actor), but=actor.sign_in_id)
+
+
+def checked_email(email: str) -> str:
+    try:
+        check_address(email.strip())
+    except Invalid:
+        raise Invalid("email: must be one address in ASCII, such as you@example.com") from None
+    return users.normal_email(email)
+
+
+def with_password(installation: Installation, email: str, password: str, address: str | None) -> User | None:
+    """The user, if the password is theirs. An unknown address is limited, and takes as long, like any other."""
+    now = installation.clock()
+    with installation.database.read() as connection:
+        attempts.check(connection, email, address, now)  # so that a flood never takes the write lock
+        user = users.with_email(connection, email)
+    with installation.database.write() as connection:
+        attempts.count(connection, email, address, now)
+    if not passwords.matches(user.password_hash if user else None, password):
+        return None
+    with installation.database.write() as connection:
+        attempts.forget(connection, email)
+    return user
+
+
+def check_unchanged(connection: Connection, user: User) -> None:
+    """A password that was replaced while it was being checked proves nothing."""
+    if users.get(connection, user.id).password_hash != user.password_hash:
+        raise Invalid("the password has just been changed: try again")
+
+
+def replace_password(connection: Connection, user: User, password_hash: str, keep_sign_in: int | None = None) -> None:
+    users.set_password_hash(connection, user.id, password_hash)
+    sign_ins.end_all(connection, user.id, but=keep_sign_in)
+    links.withdraw(connection, Purpose.RESET, user.id)
+    attempts.forget(connection, user.email)
+
+
+def _user_id(actor: Actor) -> int:
+    if actor.user_id is None:
+        raise Forbidden("this needs a signed-in user, not a token")
+    return actor.user_id

@@ -93,7 +93,8 @@ def trends(
         .subquery()
     )
     counts = {incident_id: [0] * steps for incident_id in incident_ids}
-    for incident_id, index, total in connection.execute(select(*recent.c, func.count()).group_by(*recent.c)):
+    tallies = select(recent.c.incident_id, recent.c.step, func.count()).group_by(*recent.c)
+    for incident_id, index, total in connection.execute(tallies):
         counts[incident_id][index] = total
     return counts
 

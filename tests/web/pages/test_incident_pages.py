@@ -15,9 +15,9 @@ MARKUP = "<img src=x>"
 
 
 def break_tool(pipeline, name="search", *, ago=10 * SECOND, release=None):
-    """One more run in which the tool fails three times. Gives its incident."""
+    """One more run in which the tool fails four times. Gives its incident."""
     pipeline.clock.advance(MINUTE)
-    calls = [tool(name, f'{{"try": {attempt}}}', failed=True) for attempt in range(3)]
+    calls = [tool(name, f'{{"try": {attempt}}}', failed=True) for attempt in range(4)]
     pipeline.send(run(pipeline.clock() - ago, *calls), resource={"service.version": release})
     pipeline.sweep()
     return pipeline.incidents()[f"tool_failure_streak/tool:{name}"]
@@ -81,7 +81,7 @@ def test_a_bad_filter_is_refused(owner, query):
 
 def test_a_long_list_comes_in_pages(owner, pipeline, here, clock):
     names = [f"tool{number}" for number in range(PAGE_SIZE + 2)]
-    pipeline.sweep([span for name in names for span in run(clock() - MINUTE, *[tool(name, failed=True)] * 3)])
+    pipeline.sweep([span for name in names for span in run(clock() - MINUTE, *[tool(name, failed=True)] * 4)])
     first = owner.get(here, params={"detector": "tool_failure_streak"})
     second = owner.get(link(first, "Older"))
     assert (len(listed(first)), len(listed(second))) == (PAGE_SIZE, 2)
@@ -91,7 +91,7 @@ def test_a_long_list_comes_in_pages(owner, pipeline, here, clock):
 def test_the_trend_has_a_bar_for_each_hour_of_the_last_day(owner, pipeline, here):
     for ago in (2 * DAY, 3 * HOUR, MINUTE, MINUTE):
         break_tool(pipeline, ago=ago)
-    page = owner.get(here).text
+    page = owner.get(here, params={"detector": "tool_failure_streak"}).text
     assert "3 occurrences in the last 24 hours" in page
     assert re.findall(r'<rect x="(\d+)"[^>]* height="([\d.]+)" class="some"', page) == [
         ("100", "15.5"),
@@ -110,7 +110,7 @@ def test_an_empty_list_says_why(owner, pipeline, here, clock):
 
 def test_incidents_of_several_projects_are_resolved_in_one_go(owner, pipeline, other):
     chosen, left = [break_tool(pipeline).id, break_tool(other).id], break_tool(pipeline, "left")
-    reply = owner.submit("/app/incidents", {"action": "resolve", "incident": chosen})
+    reply = owner.submit("/app/incidents", {"action": "resolve", "incident": chosen}, page="/app/incidents")
     assert "Resolved 2 incidents." in text_of(reply)
     assert listed(reply) == [left.id]
     assert other.alerts() == ["new", "resolved"]
@@ -120,8 +120,8 @@ def test_one_hidden_incident_stops_the_whole_change(signed_in, owner, pipeline, 
     own, hidden = break_tool(pipeline), break_tool(other)
     member = signed_in("member", [pipeline.project.id])
     both = {"action": "resolve", "incident": [own.id, hidden.id]}
-    assert member.submit("/app/incidents", both).status_code == 404
-    assert owner.submit(here, both).status_code == 404
+    assert member.submit("/app/incidents", both, page="/app/incidents").status_code == 404
+    assert owner.submit(here, both, page=here).status_code == 404
     assert pipeline.alerts() == other.alerts() == ["new"]
     assert listed(member.get("/app/incidents")) == [own.id]
     assert member.get("/app/incidents", params={"project": other.project.id}).status_code == 404
@@ -140,7 +140,7 @@ def test_a_viewer_reads_and_cannot_triage(signed_in, pipeline, here):
     for address in (here, page):
         assert "tool:search" in text_of(viewer.get(address))
         assert 'name="action"' not in viewer.get(address).text
-        assert viewer.submit(address, {"action": "resolve"}).status_code == 403
+        assert viewer.submit(address, {"action": "resolve"}, page=address).status_code == 403
 
 
 @pytest.mark.parametrize(
@@ -148,16 +148,16 @@ def test_a_viewer_reads_and_cannot_triage(signed_in, pipeline, here):
 )
 def test_a_mute_lasts_as_long_as_was_chosen(owner, pipeline, here, clock, action, length):
     page = f"{here}/{break_tool(pipeline).id}"
-    assert "Muted by owner" in text_of(owner.submit(page, {"action": action}))
+    assert "Muted by owner" in text_of(owner.submit(page, {"action": action}, page=page))
     [incident] = pipeline.incidents().values()
     assert incident.muted_until == (clock() + length if length else END_OF_TIME)
-    assert "Unmuted by owner" in text_of(owner.submit(page, {"action": "unmute"}))
+    assert "Unmuted by owner" in text_of(owner.submit(page, {"action": "unmute"}, page=page))
 
 
 def test_the_page_gives_the_proof_and_marks_the_spans(owner, pipeline, here):
     incident = break_tool(pipeline)
     reply = owner.get(f"{here}/{incident.id}")
-    assert f"{incident.evidence} Observed 3 calls Threshold 3 calls" in text_of(reply)
+    assert f"{incident.evidence} Observed 4 calls Threshold 4 calls" in text_of(reply)
     marked = re.findall(r'data-span="(\w+)"\s+class="[^"]* marked', reply.text)
     assert marked == [span_id for _, span_id in pipeline.occurrences(incident)[0].offenders]
 

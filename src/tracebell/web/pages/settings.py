@@ -1,3 +1,99 @@
-from tracebell.web.pages.routing import new_router
+"""A project's settings."""
+
+from fastapi import Response
+
+from tracebell.errors import Forbidden, Invalid, NotFound
+from tracebell.model.project import MIN_RETENTION_DAYS
+from tracebell.model.trace import UNKNOWN_MODEL
+from tracebell.service import coverage, keys, prices, projects
+from tracebell.service.keys import NewKey
+from tracebell.service.paging import MAX_LIMIT, Paging
+from tracebell.service.prices import NewPrice
+from tracebell.service.projects import ProjectChange, ProjectView
+from tracebell.web.api.routing import Id
+from tracebell.web.pages.routing import PROJECT, InProject, Visiting, new_router
+from tracebell.web.pages.templating import project_url
+from tracebell.web.pages.visit import HOME, Visit
 
 router = new_router()
+
+SETTINGS = f"{PROJECT}/settings"
+
+
+@router.get(SETTINGS)
+def show(visit: Visiting, project: InProject) -> Response:
+    return _page(visit, project)
+
+
+@router.post(SETTINGS)
+def change(visit: Visiting, project: InProject) -> Response:
+    """Each section sends only its own field. A blank budget removes it."""
+    fields = {name: visit.form[name] or None for name in ProjectChange.model_fields if name in visit.form}
+    projects.change(visit.installation, visit.actor, project.id, visit.parse(ProjectChange, **fields))
+    return _back(visit, project, "saved")
+
+
+@router.post(f"{SETTINGS}/keys")
+def add_key(visit: Visiting, project: InProject) -> Response:
+    new = visit.parse(NewKey, name=visit.form.get("name", "").strip())
+    return _page(visit, project, new_key=keys.create(visit.installation, visit.actor, project.id, new))
+
+
+@router.post(f"{SETTINGS}/keys/{{key_id}}/delete")
+def delete_key(visit: Visiting, project: InProject, key_id: Id) -> Response:
+    if keys.get(visit.installation, visit.actor, key_id).project_id != project.id:
+        raise NotFound("no such ingest key")
+    keys.delete(visit.installation, visit.actor, key_id)
+    return _back(visit, project, "the ingest key is deleted")
+
+
+@router.post(f"{SETTINGS}/prices")
+def set_price(visit: Visiting, project: InProject) -> Response:
+    try:
+        price = visit.parse(NewPrice, **{rate: visit.form.get(rate, "") for rate in NewPrice.model_fields})
+        prices.put(visit.installation, visit.actor, project.id, visit.form.get("model", ""), price)
+    except Invalid as error:
+        return _page(visit, project, 422, error=str(error), typed=visit.form)
+    return _back(visit, project, "the price is set, and stored traces are being re-priced")
+
+
+@router.post(f"{SETTINGS}/prices/remove")
+def remove_price(visit: Visiting, project: InProject) -> Response:
+    prices.delete(visit.installation, visit.actor, project.id, visit.form.get("model", ""))
+    return _back(visit, project, "the price is removed, and stored traces are being re-priced")
+
+
+@router.post(f"{SETTINGS}/delete")
+def delete_project(visit: Visiting, project: InProject) -> Response:
+    _check_may_manage(visit)
+    if visit.form.get("name", "").split() != project.name.split():  # a page shows a run of spaces as one
+        raise Invalid("that is not the project's name, so nothing was deleted")
+    projects.delete(visit.installation, visit.actor, project.id)
+    return visit.redirect(HOME, notice="the project is deleted")
+
+
+def _page(visit: Visit, project: ProjectView, status: int = 200, **values: object) -> Response:
+    _check_may_manage(visit)
+    asking = (visit.installation, visit.actor, project.id)
+    own = prices.list_of(*asking, Paging(MAX_LIMIT)).items
+    needs_no_price = {UNKNOWN_MODEL, *(price.model for price in own)}
+    shown = {
+        "keys": keys.list_of(*asking, Paging(MAX_LIMIT)).items,
+        "prices": own,
+        "unpriced": [
+            each for each in coverage.get(*asking).unpriced_models if each.model.lower() not in needs_no_price
+        ],
+        "min_retention_days": MIN_RETENTION_DAYS,
+        "new_key": None,
+        "typed": {"model": visit.request.query_params.get("model", "")},
+    }
+    return visit.render("settings/page.html", status, **shown | values)
+
+
+def _back(visit: Visit, project: ProjectView, notice: str) -> Response:
+    return visit.redirect(f"{project_url(project)}/settings", notice=notice)
+
+
+def _check_may_manage(visit: Visit) -> None:
+    if not visit.may("manage"):
+        raise Forbidden("your role does not let you change this project's settings")

@@ -196,7 +196,7 @@ def test_the_log_pages_through_every_channel_newest_first(owner, installation, p
     assert owner.get(page, params={"cursor": "?"}).status_code == 422
 
 
-@pytest.mark.parametrize(("until", "end"), [(None, "When someone unmutes it"), (NOW + DAY, to_text(NOW + DAY))])
+@pytest.mark.parametrize(("until", "end"), [(None, "Until someone unmutes it"), (NOW + DAY, to_text(NOW + DAY))])
 def test_a_mute_shows_its_end_and_can_be_lifted(owner, pipeline, page, until, end):
     incident = pipeline.mute(truncation(pipeline), until)
 

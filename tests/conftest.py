@@ -2,12 +2,14 @@ import os
 import shutil
 
 import pytest
+from argon2 import PasswordHasher
 from hypothesis import HealthCheck, settings
 
 from support.accounts import add_user, session_of
 from support.clock import FakeClock
 from support.dashboard import Visitor
 from support.pipeline import Pipeline
+from tracebell.accounts import passwords
 from tracebell.secrets import Vault
 from tracebell.service.installation import Installation
 from tracebell.settings import Settings
@@ -94,3 +96,8 @@ def signed_in(installation):
 @pytest.fixture
 def owner(signed_in):
     return signed_in("owner")
+
+
+@pytest.fixture
+def cheap_hashes(monkeypatch):
+    monkeypatch.setattr(passwords, "_hasher", PasswordHasher(time_cost=1, memory_cost=8, parallelism=1))

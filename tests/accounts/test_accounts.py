@@ -6,7 +6,7 @@ from sqlalchemy import select
 from support.clock import NOW
 from tracebell.accounts import api_tokens, first_start, ingest_keys, projects, workspaces
 from tracebell.errors import Invalid, NotFound, Unauthenticated
-from tracebell.storage import schema
+from tracebell.storage import account_schema, schema
 
 
 @pytest.fixture
@@ -71,7 +71,7 @@ def test_a_key_with_the_right_prefix_alone_is_refused(connection, project):
 
 def test_keys_and_tokens_are_not_stored(connection):
     first = first_start.set_up(connection, with_token=True, now=NOW)
-    stored = str([connection.execute(select(table)).one() for table in (schema.ingest_keys, schema.api_tokens)])
+    stored = str([connection.execute(select(table)).one() for table in (schema.ingest_keys, account_schema.api_tokens)])
     assert first.ingest_key[-32:] not in stored
     assert first.api_token[-32:] not in stored
 
@@ -80,7 +80,7 @@ def test_the_first_start_gives_a_project_a_key_and_a_token(connection):
     first = first_start.set_up(connection, with_token=True, now=NOW)
     assert (first.project.name, first.project.retention_days) == ("default", 30)
     assert ingest_keys.project_for(connection, first.ingest_key) == first.project
-    assert api_tokens.actor_for(connection, first.api_token).name == "first token"
+    assert api_tokens.actor_of(connection, api_tokens.find(connection, first.api_token)).is_operator
 
 
 def test_no_later_start_makes_anything_even_with_no_project_left(connection):

@@ -36,7 +36,8 @@ def test_the_first_start_prints_working_credentials_and_both_processes_end_with_
         assert server.stop() == 0
         assert not is_running(worker)
         addresses = [f"OTLP/gRPC is on http://{server.grpc_target}", f"tracebell is listening on {server.url}"]
-        assert server.output.splitlines() == addresses
+        invitation, link, _, *rest = server.output.splitlines()
+        assert ("first owner" in invitation, f"{server.url}/app/welcome/" in link, rest) == (True, True, addresses)
 
 
 @needs_proc

@@ -11,8 +11,9 @@ import pytest
 from fastapi.testclient import TestClient
 
 from support import otlp
+from support.accounts import add_user
 from tracebell.accounts import api_tokens, ingest_keys
-from tracebell.accounts.access import Actor, Right
+from tracebell.accounts.access import Actor, Grant, Right
 from tracebell.capture.reader import read_request
 from tracebell.clock import HOUR, MINUTE
 from tracebell.errors import Unauthenticated
@@ -23,6 +24,7 @@ from tracebell.web.api import routing
 from tracebell.web.app import create_app
 
 SECRET_PATH = "s3cret-path-of-the-hook"
+OWNERS_LISTS = ("/invitations", "/tokens")
 
 
 def bearer(token):
@@ -70,7 +72,12 @@ def world(api, project, sweep, clock, hook_url):
     spans = otlp.run(clock() - MINUTE, otlp.llm(finish="length"))
     send(api, project, spans)
     sweep(project)
+    workspace = f"/workspaces/{project['workspace_id']}"
     return SimpleNamespace(
+        workspace_id=project["workspace_id"],
+        member_id=add_user(api.app.state.installation, "viewer").id,
+        invitation_id=api.post(f"{workspace}/invitations", json={"email": "new@example.com"}).json()["id"],
+        token_id=api.post(f"{workspace}/tokens", json={"name": "ci"}).json()["id"],
         project_id=project["id"],
         key_id=items(api, f"/projects/{project['id']}/keys")[0]["id"],
         channel_id=channel["id"],
@@ -131,6 +138,8 @@ def call(api, method, path, ids, hook_url):
     """A request that is valid for an actor with every right."""
     bodies = {"channels": {"kind": "webhook", "url": hook_url}, "projects": {"name": "x"}, "{key_id}": {"name": "x"}}
     bodies["{model}"] = {"prompt": 1}
+    bodies |= {name: {"name": "x"} for name in ("workspaces", "{workspace_id}", "tokens")}
+    bodies["invitations"] = {"email": "x@example.com"}
     return api.request(method, path.format(**ids), json=bodies.get(path.rsplit("/", 1)[1], {}))
 
 
@@ -158,7 +167,7 @@ def test_an_unknown_or_malformed_id_is_not_found(api, hook_url, bad):
 
 def test_another_projects_things_read_just_like_missing_ones(api, world, act_as, hook_url):
     def replies():
-        with_ids = [(method, path) for method, path, _ in operations(api) if "{" in path]
+        with_ids = [(method, path) for method, path, _ in operations(api) if "{" in path and "workspace" not in path]
         return [call(api, method, path, vars(world), hook_url) for method, path in with_ids]
 
     act_as(Actor("outsider", project_ids=frozenset()))
@@ -170,15 +179,44 @@ def test_another_projects_things_read_just_like_missing_ones(api, world, act_as,
     assert [(reply.status_code, reply.text) for reply in hidden] == [(404, reply.text) for reply in replies()]
 
 
-def test_a_reader_can_read_everything_and_change_nothing(api, world, act_as, hook_url):
+def test_another_workspaces_things_read_just_like_missing_ones(api, world, act_as, hook_url):
+    other = api.post("/workspaces", json={"name": "other"}).json()
+    act_as(Actor("neighbour", grants={other["id"]: Grant(Right.OWN)}))
+    missing = vars(world) | {name: 999 for name, value in vars(world).items() if isinstance(value, int)}
+    for method, path, _ in operations(api):
+        if "{" in path:
+            hidden, absent = (call(api, method, path, ids, hook_url) for ids in (vars(world), missing))
+            assert (hidden.status_code, hidden.text) == (404, absent.text), path
+        if path.startswith("/workspaces/{workspace_id}/") and path.endswith("}"):
+            through_own = call(api, method, path, vars(world) | {"workspace_id": other["id"]}, hook_url)
+            assert through_own.status_code == 404, path
+    assert items(api, "/workspaces") == [other]
+    assert api.post("/projects", json={"name": "x", "workspace_id": world.workspace_id}).status_code == 404
+    assert api.post("/projects", json={"name": "x"}).json()["workspace_id"] == other["id"]
+
+
+def test_a_member_is_refused_just_what_is_an_owners(api, world, act_as, hook_url):
+    act_as(Actor("member", grants={world.workspace_id: Grant(Right.MANAGE)}))
+    for method, path, _ in operations(api):
+        if not path.endswith("/sweep"):  # it would wait for a worker
+            is_owners = (
+                path.endswith(OWNERS_LISTS)
+                or (path.startswith("/workspaces") and method != "GET")
+                or (method, path) == ("DELETE", "/projects/{project_id}")
+            )
+            assert (call(api, method, path, vars(world), hook_url).status_code == 403) == is_owners, path
+
+
+def test_a_reader_can_read_all_but_credentials_and_change_nothing(api, world, act_as, hook_url):
     act_as(Actor("reader", Right.READ))
     for method, path, _ in operations(api):
-        assert call(api, method, path, vars(world), hook_url).status_code == (200 if method == "GET" else 403), path
+        allowed = method == "GET" and not path.endswith(OWNERS_LISTS)
+        assert call(api, method, path, vars(world), hook_url).status_code == (200 if allowed else 403), path
 
 
 def test_a_stored_token_acts_under_its_name(api, world, installation):
     with installation.database.write() as connection:
-        token = api_tokens.create(connection, "deploy bot", 0)
+        _, token = api_tokens.create(connection, "deploy bot", 0)
     api.post(f"/incidents/{world.incident_id}/resolve", headers=bearer(token))
     last = items(api, f"/incidents/{world.incident_id}/history")[-1]
     assert (last["action"], last["actor"]) == ("resolved", "deploy bot")
@@ -201,7 +239,7 @@ def test_deleting_a_project_leaves_none_of_its_rows(api, world, installation):
     with installation.database.read() as connection:
         assert installation.spans.read_facts(connection, world.project_id, [world.trace_id]) == {}
         kept = [name for name, table in schema.metadata.tables.items() if connection.execute(table.select()).first()]
-    assert kept == ["workspaces"]
+    assert set(kept) == {"workspaces", "users", "members", "invitations", "api_tokens"}
 
 
 @pytest.mark.parametrize(

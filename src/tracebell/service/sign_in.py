@@ -22,8 +22,10 @@ def by_password(installation: Installation, email: str, password: str, client: C
 
 def to_demo(installation: Installation, secret: str, client: Client) -> str:
     now = installation.clock()
+    with installation.database.read() as connection:
+        user_id = links.user_id_of(connection, Purpose.DEMO, secret, now)
     with installation.database.write() as connection:
-        return sign_ins.create(connection, links.user_id_of(connection, Purpose.DEMO, secret, now), client, now)
+        return sign_ins.create(connection, user_id, client, now)
 
 
 def first_owner_link(installation: Installation) -> str | None:

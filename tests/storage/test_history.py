@@ -11,7 +11,7 @@ from tracebell.capture.assembly import assemble
 from tracebell.capture.pricing import Prices
 from tracebell.capture.reader import read_request
 from tracebell.clock import HOUR, MILLISECOND, MINUTE, SECOND, floor
-from tracebell.model.history import Metric, Usage
+from tracebell.model.history import Bucket, Metric, Release, Usage
 from tracebell.model.span import Kind
 
 TOP = floor(NOW, HOUR)
@@ -113,3 +113,35 @@ def test_slow_and_costly_calls_are_those_past_the_mark(installation):
     history = installation.spans.history(1)
     assert [call.span_id for call in history.slow_calls("gpt-4o", 2_000, NOW, NOW + HOUR)] == [spans[1].span_id]
     assert [call.span_id for call in history.costly_calls(NOW, NOW + HOUR)] == [spans[1].span_id]
+
+
+@given(runs, st.sampled_from([20 * MINUTE, HOUR, 2 * HOUR]), st.sampled_from([None, (Kind.LLM, "a"), (Kind.LLM, None)]))
+def test_each_step_of_a_series_agrees_with_its_traces_and_calls(installation, runs, step, subject):
+    project_id, idle_id, store = next(_project_ids), next(_project_ids), installation.spans
+    traces, steps = [assembled(spans) for spans in runs], range(TOP - 2 * HOUR, TOP + 2 * HOUR, step)
+    store.replace_derived(project_id, traces, swept_at=1)
+    with installation.database.read() as connection:
+        series = store.series(connection, [project_id, idle_id], steps, subject)
+    durations = store.history(project_id).distributions(Metric.DURATION, "a", steps)
+
+    assert series[idle_id] == [Bucket()] * len(steps)
+    for start, bucket, distribution in zip(steps, series[project_id], durations, strict=True):
+        started = [trace for trace in traces if start <= trace.start < start + step]
+        calls = [call for trace in traces for call in trace.steps if start <= call.start < start + step]
+        wanted = [call for call in calls if subject in (None, (call.kind, call.model))]
+        costs = [call.cost for call in wanted if call.cost is not None]
+        failed = sum(any(call.failed for call in trace.steps) for trace in started)
+        assert bucket == Bucket(
+            len(started), failed, len(wanted), sum(c.failed for c in wanted), len(costs), sum(costs)
+        )
+        took = sorted((call.end - call.start) // MILLISECOND for call in calls if call.model == "a")
+        assert distribution.p95() == (took[-(-95 * len(took) // 100) - 1] if took else None)
+
+
+def test_a_release_dates_from_its_earliest_trace_in_whatever_order_they_come(pipeline):
+    for minutes_ago, version in ((20, "v1"), (40, "v1"), (30, "v1"), (10, "v2")):
+        pipeline.send(run(NOW - minutes_ago * MINUTE, llm()), resource={"service.version": version})
+        pipeline.sweep()
+    history = pipeline.spans.history(pipeline.project.id)
+    assert history.releases(NOW - HOUR, NOW, 5) == [Release("v2", NOW - 10 * MINUTE), Release("v1", NOW - 40 * MINUTE)]
+    assert [release.name for release in history.releases(NOW - 35 * MINUTE, NOW, 5)] == ["v2"]

@@ -151,3 +151,9 @@ def cost_of(bucket: Bucket) -> float | None:
 
 def release_marks(releases: Iterable[Release]) -> list[Mark]:
     return [Mark("release", release.first_seen, f"Release {release.name}") for release in releases]
+
+
+def sparkline(values: Sequence[int]) -> str:
+    """The points of a line, one unit apart, in a box that is 100 high."""
+    peak = max(values) or 1
+    return " ".join([f"{index},{100 - 100 * value // peak}" for index, value in enumerate(values)])

@@ -1,3 +1,41 @@
-from tracebell.web.pages.routing import new_router
+"""All projects at a glance, and making a new one."""
+
+from collections import defaultdict
+
+from fastapi import Response
+
+from tracebell.service import glance, projects
+from tracebell.service.projects import NewProject
+from tracebell.web.pages.charts import sparkline
+from tracebell.web.pages.routing import Visiting, new_router
+from tracebell.web.pages.templating import project_url
+from tracebell.web.pages.visit import HOME
 
 router = new_router()
+
+
+@router.get(HOME)
+def home(visit: Visiting) -> Response:
+    seen = glance.of(visit.installation, visit.actor)
+    groups = defaultdict(list)
+    for line in seen.projects:
+        groups[line.project.workspace_id].append(line)
+    costs = [line.cost_usd for line in seen.projects if line.cost_usd is not None]
+    return visit.render(
+        "home/home.html",
+        lines=seen.projects,
+        groups=groups,
+        workspace_names={workspace.id: workspace.name for workspace in seen.workspaces},
+        open_workspaces=[each for each in seen.workspaces if visit.actor.may_add_projects(each.id)],
+        unresolved=sum(sum(line.unresolved.values()) for line in seen.projects),
+        traces=sum(sum(line.hourly_traces) for line in seen.projects),
+        cost=sum(costs) if costs else None,
+        sparkline=sparkline,
+    )
+
+
+@router.post(f"{HOME}/projects")
+def add_project(visit: Visiting) -> Response:
+    new = visit.parse(NewProject, name=visit.form.get("name", ""), workspace_id=visit.form.get("workspace_id", ""))
+    project = projects.create(visit.installation, visit.actor, new)
+    return visit.redirect(f"{project_url(project)}/setup", notice=f"Made the project {project.name}.")

@@ -58,6 +58,9 @@ def test_the_demo_shows_every_detector_and_leaves_nothing_behind(tmp_path):
     with Server(tmp_path, command="demo", env={"TMPDIR": str(scratch)}) as demo:
         assert {incident["detector"] for incident in demo.items("/incidents")} == set(registry.NAMES)
         assert [name for name in registry.NAMES if name not in demo.output] == []
+        link = re.search(r"Dashboard: +(\S+)", demo.output)[1]
+        assert demo.http.get(link, follow_redirects=True).url.path == "/app"
+        assert [workspace["name"] for workspace in demo.items("/workspaces")] == ["Demo (made-up traffic)"]
         assert any(scratch.iterdir())
         assert demo.stop() == 0
         assert not any(scratch.iterdir())

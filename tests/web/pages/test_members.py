@@ -66,9 +66,10 @@ def test_a_client_sees_no_other_project_or_person_and_may_leave(signed_in, page,
     assert client.get(page).status_code == 404
 
 
-def test_the_last_owner_stays_one(owner, page):
+@pytest.mark.parametrize("form", ["", "/invitations", "/tokens"])
+def test_the_last_owner_stays_one(owner, page, form):
     action = re.search(r'action="([^"]+/members/\d+)"', owner.get(page).text)[1]
-    assert "must keep an owner" in owner.submit(action, {"role": "viewer", "reach": "all"}, page=page).text
+    assert "must keep an owner" in owner.submit(action, {"role": "viewer", "reach": "all"}, page=page + form).text
 
 
 def test_an_invitation_is_shown_once_and_can_be_revoked(owner, page, installation, other):

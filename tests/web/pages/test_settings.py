@@ -67,6 +67,11 @@ def test_a_key_is_shown_once_and_works_until_it_is_deleted(owner, page, installa
         project_for_ingest(installation, f"Bearer {key}")
 
 
+@pytest.mark.parametrize("form", ["keys", "prices"])
+def test_a_mistake_on_the_page_that_a_form_answered_with_is_explained(owner, page, form):
+    assert "nothing was deleted" in owner.submit(f"{page}/delete", {"name": "x"}, page=f"{page}/{form}").text
+
+
 def test_another_projects_key_is_not_found(owner, page, installation):
     key = keys.create(installation, ADMIN, Pipeline(installation, "other").project.id, keys.NewKey())
     assert owner.submit(f"{page}/keys/{key.id}/delete", page=page).status_code == 404

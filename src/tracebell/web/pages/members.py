@@ -1,6 +1,5 @@
 """Workspaces, and who may enter each: members, invitations and API tokens."""
 
-
 from fastapi import Response
 
 from tracebell.accounts.members import Role
@@ -33,7 +32,10 @@ def add_workspace(visit: Visiting) -> Response:
 
 
 @router.get(WORKSPACE)
+@router.get(f"{WORKSPACE}/invitations")
+@router.get(f"{WORKSPACE}/tokens")
 def show(visit: Visiting, workspace_id: Id) -> Response:
+    """Also where a form answers with this page, since the browser is left at that address."""
     return _page(visit, workspace_id)
 
 
@@ -46,7 +48,10 @@ def rename(visit: Visiting, workspace_id: Id) -> Response:
 @router.post(f"{WORKSPACE}/members/{{user_id}}")
 def change_member(visit: Visiting, workspace_id: Id, user_id: Id) -> Response:
     change = visit.parse(MemberChange, role=visit.form.get("role", ""), project_ids=_chosen_projects(visit))
-    members.change(visit.installation, visit.actor, workspace_id, user_id, change)
+    try:
+        members.change(visit.installation, visit.actor, workspace_id, user_id, change)
+    except Invalid as error:
+        raise Invalid(_reason(error)) from None
     return _back(visit, workspace_id, "the member's access is changed")
 
 
@@ -64,7 +69,7 @@ def invite(visit: Visiting, workspace_id: Id) -> Response:
     try:
         made = invitations.create(visit.installation, visit.actor, workspace_id, visit.parse(NewInvitation, **typed))
     except (Invalid, Conflict) as error:
-        return _page(visit, workspace_id, 422, error=str(error), typed_invitation=typed)
+        return _page(visit, workspace_id, 422, error=_reason(error), typed_invitation=typed)
     return _page(visit, workspace_id, new_invitation=made)
 
 
@@ -81,7 +86,7 @@ def add_token(visit: Visiting, workspace_id: Id) -> Response:
     try:
         made = tokens.create(visit.installation, visit.actor, workspace_id, visit.parse(NewToken, **typed))
     except Invalid as error:
-        return _page(visit, workspace_id, 422, error=str(error), typed_token=typed)
+        return _page(visit, workspace_id, 422, error=_reason(error), typed_token=typed)
     return _page(visit, workspace_id, new_token=made)
 
 
@@ -96,6 +101,11 @@ def _chosen_projects(visit: Visit) -> list[str] | None:
     if visit.form.get("reach") == "all" or visit.form.get("role") == Role.OWNER:
         return None
     return visit.form.getlist("project_ids")
+
+
+def _reason(error: Exception) -> str:
+    """No form shows the API's name for the choice of projects."""
+    return str(error).removeprefix("project_ids: ")
 
 
 def _page(visit: Visit, workspace_id: int, status: int = 200, **values: object) -> Response:

@@ -2,6 +2,7 @@
 
 from fastapi import Response
 
+from tracebell.accounts.projects import MAX_RETENTION_DAYS
 from tracebell.errors import Forbidden, Invalid, NotFound
 from tracebell.model.project import MIN_RETENTION_DAYS
 from tracebell.model.trace import UNKNOWN_MODEL
@@ -21,7 +22,10 @@ SETTINGS = f"{PROJECT}/settings"
 
 
 @router.get(SETTINGS)
+@router.get(f"{SETTINGS}/keys")
+@router.get(f"{SETTINGS}/prices")
 def show(visit: Visiting, project: InProject) -> Response:
+    """Also where a form answers with this page, since the browser is left at that address."""
     return _page(visit, project)
 
 
@@ -84,6 +88,7 @@ def _page(visit: Visit, project: ProjectView, status: int = 200, **values: objec
             each for each in coverage.get(*asking).unpriced_models if each.model.lower() not in needs_no_price
         ],
         "min_retention_days": MIN_RETENTION_DAYS,
+        "max_retention_days": MAX_RETENTION_DAYS,
         "new_key": None,
         "typed": {"model": visit.request.query_params.get("model", "")},
     }

@@ -1,5 +1,7 @@
 """All that is known about one incident, seen from one of its occurrences."""
 
+from sqlalchemy import Connection
+
 from tracebell.accounts.access import Actor, Right
 from tracebell.alerts import incident_log
 from tracebell.clock import to_text
@@ -7,13 +9,16 @@ from tracebell.detectors import registry
 from tracebell.detectors.base import Unit
 from tracebell.errors import NotFound
 from tracebell.incidents import store
+from tracebell.model.incident import Occurrence
 from tracebell.service.deliveries import DeliveryView
 from tracebell.service.incident_views import HistoryEntry, IncidentView, OccurrenceView
 from tracebell.service.incidents import incident_for
 from tracebell.service.installation import Installation
 from tracebell.service.shapes import Time, View
+from tracebell.service.trace_views import TraceView
 
 MAX_TIMELINE = 50
+MAX_SAMPLES = 8
 RELEASE_SAMPLE = 1_000
 
 
@@ -21,6 +26,14 @@ class AffectedRelease(View):
     name: str
     occurrences: int
     last_seen: Time
+
+
+class Sample(View):
+    """An offending span of a window."""
+
+    span_id: str
+    trace: TraceView | None
+    """Null once retention has removed it."""
 
 
 class Moment(View):
@@ -39,6 +52,7 @@ class Story(View):
     occurrence: OccurrenceView | None
     """Null if none is kept."""
     neighbours: store.Neighbours | None
+    samples: list[Sample]
     releases: list[AffectedRelease]
     """Among the latest `RELEASE_SAMPLE` occurrences."""
     timeline: list[Moment]
@@ -57,6 +71,7 @@ def of(installation: Installation, actor: Actor, project_id: int, incident_id: i
         else:
             occurrence = store.occurrence(connection, incident_id, occurrence_id)
         neighbours = store.neighbours(connection, occurrence) if occurrence else None
+        samples = _samples(installation, connection, project_id, occurrence) if occurrence else []
         releases = store.releases(connection, incident_id, RELEASE_SAMPLE)
         changes = store.history(connection, incident_id, MAX_TIMELINE + 1)
         deliveries = incident_log.latest(connection, incident_id, MAX_TIMELINE + 1)
@@ -74,7 +89,18 @@ def of(installation: Installation, actor: Actor, project_id: int, incident_id: i
         unit=registry.unit(incident.detector),
         occurrence=OccurrenceView.of(occurrence) if occurrence else None,
         neighbours=neighbours,
+        samples=samples,
         releases=[AffectedRelease(name=name, occurrences=count, last_seen=to_text(at)) for name, count, at in releases],
         timeline=[moment for _, moment in moments[:MAX_TIMELINE]],
         timeline_is_cut=len(moments) > MAX_TIMELINE,
     )
+
+
+def _samples(installation: Installation, connection: Connection, project_id: int, of: Occurrence) -> list[Sample]:
+    """One span from each of a few traces."""
+    span_in = {} if of.trace_id else dict(of.offenders)
+    samples = []
+    for trace_id, span_id in list(span_in.items())[:MAX_SAMPLES]:
+        summary = installation.spans.get_trace(connection, project_id, trace_id)
+        samples.append(Sample(span_id=span_id, trace=TraceView.of(summary) if summary else None))
+    return samples

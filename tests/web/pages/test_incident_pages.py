@@ -213,6 +213,9 @@ def test_a_window_incident_links_its_sample_spans(owner, pipeline, here, clock):
     assert "Observed 50%" in text_of(reply)
     assert 'aria-label="Chart"' in reply.text
     assert f"/traces/{trace_id}?span={span_id}" in reply.text
+    with pipeline.database.write() as connection:
+        pipeline.spans.delete_project(connection, pipeline.project.id)
+    assert f"{span_id} Removed by retention" in text_of(owner.get(reply.url))
 
 
 @pytest.mark.parametrize(

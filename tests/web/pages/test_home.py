@@ -49,6 +49,7 @@ def test_a_new_project_leads_to_its_set_up(installation, signed_in):
     with installation.database.read() as connection:
         (project,) = projects.list_all(connection)
     assert (project.name, reply.headers["location"]) == ("Sales", f"{address_of(project)}/setup")
+    assert "Traces need an ingest key" in owner.get(reply.headers["location"]).text
 
 
 def test_several_workspaces_are_headed_and_can_be_chosen(installation, pipeline, owner):

@@ -23,10 +23,10 @@ class Unit(NamedTuple):
     least_step: float
 
 
-def _short(value: float) -> str:
+def short(value: float) -> str:
     for size, suffix in ((10**9, "B"), (10**6, "M"), (10**3, "k")):
         if value >= size:
-            return f"{value / size:g}{suffix}"
+            return f"{round(value / size, 1):g}{suffix}"
     return f"{value:g}"
 
 
@@ -34,10 +34,10 @@ def percent(value: float | None) -> str:
     return number(None) if value is None else "<0.1%" if 0 < value < 0.05 else f"{round(value, 1):g}%"
 
 
-COUNT = Unit(number, _short, 1)
+COUNT = Unit(number, short, 1)
 PERCENT = Unit(percent, percent, 1)
-MILLISECONDS = Unit(duration, lambda ms: f"{ms:g} ms" if 0 < ms < 1_000 else f"{_short(ms / 1_000)} s", 1)
-DOLLARS = Unit(dollars, lambda usd: f"${usd:.2f}" if usd < 10 and round(usd, 2) == usd else f"${_short(usd)}", 0.0001)
+MILLISECONDS = Unit(duration, lambda ms: f"{ms:g} ms" if 0 < ms < 1_000 else f"{short(ms / 1_000)} s", 1)
+DOLLARS = Unit(dollars, lambda usd: f"${usd:.2f}" if usd % 1 and round(usd, 2) == usd else f"${short(usd)}", 0.0001)
 
 
 class Series(NamedTuple):

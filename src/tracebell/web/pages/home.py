@@ -4,7 +4,8 @@ from collections import defaultdict
 
 from fastapi import Response
 
-from tracebell.service import glance, projects
+from tracebell.service import glance, keys, projects
+from tracebell.service.paging import Paging
 from tracebell.service.projects import NewProject
 from tracebell.web.pages.charts import sparkline
 from tracebell.web.pages.routing import Visiting, new_router
@@ -38,4 +39,7 @@ def home(visit: Visiting) -> Response:
 def add_project(visit: Visiting) -> Response:
     new = visit.parse(NewProject, name=visit.form.get("name", ""), workspace_id=visit.form.get("workspace_id", ""))
     project = projects.create(visit.installation, visit.actor, new)
+    # Nobody will see the key that comes with a project. The set-up page makes one and shows it.
+    for key in keys.list_of(visit.installation, visit.actor, project.id, Paging()).items:
+        keys.delete(visit.installation, visit.actor, key.id)
     return visit.redirect(f"{project_url(project)}/setup", notice=f"Made the project {project.name}.")

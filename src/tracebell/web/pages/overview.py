@@ -67,6 +67,7 @@ def overview(visit: Visiting, project: InProject) -> Response:
         unresolved=incidents.search(visit.installation, visit.actor, project.id, _UNRESOLVED, Paging(INCIDENTS_SHOWN)),
         drawn=_charts(seen),
         cost_of=Cost.of,
+        short=charts.short,
         percent=charts.percent,
         unknown_model=UNKNOWN_MODEL,
     )
@@ -85,7 +86,7 @@ def _charts(seen: Overview) -> list[Chart]:
     ]
     errors = [
         Series("Failed runs", [bucket.failed_traces for bucket in buckets], "bad"),
-        Series("Failed calls", [bucket.failed_calls for bucket in buckets], "warn", is_line=True),
+        Series("Failed calls", [each.failed_calls if each.calls else None for each in buckets], "warn", is_line=True),
     ]
     cost = [Series("Cost", [charts.cost_of(bucket) for bucket in buckets], "blue")]
     return [

@@ -35,7 +35,7 @@ _API_KEYS = [
     r"[sr]k_(?:live|test)_\w{10,}|whsec_[\w+/=]{20,}",  # Stripe, and webhook signing secrets
     r"(?:hf|gsk|npm)_[[:alnum:]]{30,}|xai-[[:alnum:]]{30,}",
     r"eyJ[\w-]{8,}\.[\w-]{8,}(?:\.[\w-]+)*",  # a JWT
-    r"(?:rfk_proj|tb_api|tbs)_\w{30,}",  # tracebell's own
+    r"(?:rfk_proj|tb_api|tb_link|tb_session|tbs)_\w{30,}",  # tracebell's own
 ]
 _PEM_KIND = r"[A-Z0-9 ]*PRIVATE KEY(?: BLOCK)?-----"
 _PEM_BREAK = r"(?:\s|\\+[nrt])"

@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: demo serve test check format constraints
+.PHONY: demo serve test check format screenshot constraints
 
 demo: $(READY)
 	$(BIN)/tracebell demo
@@ -22,6 +22,10 @@ check: $(READY)
 format: $(READY)
 	$(BIN)/ruff check --fix .
 	$(BIN)/ruff format .
+
+# Needs Chromium.
+screenshot: $(READY)
+	PYTHONPATH=tests $(BIN)/python scripts/screenshot.py
 
 # Needs uv. Add ARGS=--upgrade to move the pins forward.
 constraints:

@@ -21,6 +21,14 @@ def test_a_change_touches_only_what_it_names(world, vault):
     assert (changed.name, changed.min_severity, changed.signed) == ("on call", Severity.CRITICAL, True)
 
 
+def test_only_a_new_destination_forgets_the_last_success(world, vault):
+    channel = world.add_channel()
+    world.call(channel_store.record_success, channel.id, 7)
+    assert world.call(channel_store.change, vault, channel.id, name="renamed").last_success_at == 7
+    moved = world.call(channel_store.change, vault, channel.id, destination="https://other.example/hook")
+    assert moved.last_success_at is None
+
+
 @pytest.mark.parametrize("changes", [{"name": " "}, {"name": "a\nb"}, {"kind": "pigeon"}])
 def test_a_bad_name_or_kind_is_refused(world, changes):
     with pytest.raises(Invalid, match=next(iter(changes))):

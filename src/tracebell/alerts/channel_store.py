@@ -121,11 +121,12 @@ def _update(connection: Connection, channel_id: int, **values: Any) -> None:
 
 
 def _destination_columns(vault: Vault, kind: str, destination: str) -> dict[str, Any]:
-    """A new destination inherits neither the last one's hold nor its run of failures."""
+    """A new destination inherits nothing of the last one's: not its hold, its success or its run of failures."""
     return {
         "sealed_destination": vault.seal(destination),
         "masked_destination": kind_named(kind).mask(destination),
         "next_send_at": 0,
+        "last_success_at": None,
         "failures_in_a_row": 0,
     }
 

@@ -42,7 +42,7 @@ def test_a_new_key_fills_every_snippet_once(owner, installation, page):
     before, made, after = owner.get(page), owner.submit(page, page=page), owner.get(page)
     key = re.search(r"rfk_proj_\w+", made.text)[0]
 
-    assert (done(before), done(made), done(after)) == ([], ["key"], ["key"])
+    assert (done(before), done(made), done(after)) == ([], ["key"], [])
     for way in WAYS_IN:
         assert installation.settings.base_url in ways(made)[way]
         assert key in ways(made)[way]
@@ -58,7 +58,7 @@ def test_the_wait_ends_with_a_link_to_the_trace(owner, pipeline, page):
 
     reply = owner.get(page)
 
-    assert done(reply) == ["trace"]
+    assert done(reply) == ["key", "trace"]
     assert f'/traces/{spans[0].trace_id}">&lt;img' in reply.text
     assert "data-live" not in reply.text
 

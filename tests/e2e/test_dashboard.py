@@ -103,8 +103,14 @@ def five_turns_of(tool):
     return [step for turn in range(5) for step in (otlp.llm(500 + 40 * turn), tool)]
 
 
-def looping_run():
-    return otlp.run(time.time_ns(), *five_turns_of(otlp.tool(arguments='{"order": 1042}', result="not found")))
+def sweep(server):
+    server.api.post("/projects/1/sweep").raise_for_status()
+
+
+def send_tool_loop(server, key):
+    steps = five_turns_of(otlp.tool(arguments='{"order": 1042}', result="not found"))
+    server.send(key, otlp.run(time.time_ns(), *steps)).raise_for_status()
+    sweep(server)
 
 
 def test_from_the_first_start_to_a_muted_incident(server, receiver, new_page, faults):
@@ -116,6 +122,7 @@ def test_from_the_first_start_to_a_muted_incident(server, receiver, new_page, fa
     expect(page.locator("#step-key")).to_have_class(DONE)
     expect(page.locator("#step-trace")).not_to_have_class(DONE)
     server.send(key, otlp.run(time.time_ns(), otlp.llm())).raise_for_status()
+    sweep(server)
     appears_without_a_reload(page, "#step-trace.done")
 
     secret = add_webhook(page, receiver, "On call")
@@ -129,7 +136,7 @@ def test_from_the_first_start_to_a_muted_incident(server, receiver, new_page, fa
 
     page.get_by_role("link", name="Incidents", exact=True).click()
     expect(page.locator("#incident-list")).to_contain_text("No incidents found")
-    server.send(key, looping_run()).raise_for_status()
+    send_tool_loop(server, key)
     appears_without_a_reload(page, "#incident-list :text('search_orders')")
 
     address = receiver.wait_for(2)[1].json["dashboard_url"]
@@ -155,7 +162,7 @@ def test_from_the_first_start_to_a_muted_incident(server, receiver, new_page, fa
     status = page.locator("#incident-status")
     send_form(page, "Resolve")
     expect(status).to_contain_text("Resolved")
-    server.send(key, looping_run()).raise_for_status()
+    send_tool_loop(server, key)
     assert [alert.json["status"] for alert in receiver.wait_for(4)[2:]] == ["resolved", "regressed"]
     page.reload()
     expect(status).to_contain_text("Regressed")
@@ -164,8 +171,8 @@ def test_from_the_first_start_to_a_muted_incident(server, receiver, new_page, fa
     send_form(page, "For 1 hour")
     expect(status).to_contain_text("Muted")
     expect(page.locator("main")).to_contain_text("First owner")
-    server.send(key, looping_run()).raise_for_status()
-    wait_until(lambda: server.items("/incidents")[0]["occurrence_count"] == 3)
+    send_tool_loop(server, key)
+    assert server.items("/incidents")[0]["occurrence_count"] == 3
     assert len(server.items("/channels/1/deliveries")) == 4
     assert faults == []
 
@@ -248,8 +255,10 @@ def test_markup_in_every_field_and_name_stays_text(server, receiver, new_page, f
         send_form(page, button, **fields)
         check()
 
-    wait_until(lambda: any(each["detector"] == "tool_loop" for each in server.items("/incidents")))
-    for incident in server.items("/incidents"):
+    sweep(server)
+    incidents = server.items("/incidents")
+    assert "tool_loop" in [incident["detector"] for incident in incidents]
+    for incident in incidents:
         server.api.post(f"/incidents/{incident['id']}/mute", json={}).raise_for_status()
         visit(f"{PROJECT}/incidents/{incident['id']}")
     for section in (

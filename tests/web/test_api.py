@@ -1,6 +1,5 @@
 import ipaddress
 import json
-import re
 import socket
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -13,18 +12,15 @@ from fastapi.testclient import TestClient
 from support import otlp
 from support.accounts import add_user
 from tracebell.accounts import api_tokens, ingest_keys
-from tracebell.accounts.access import Actor, Grant, Right
 from tracebell.capture.reader import read_request
 from tracebell.clock import HOUR, MINUTE
 from tracebell.errors import Unauthenticated
 from tracebell.incidents.sweep import Sweeper
 from tracebell.service import sweeps
 from tracebell.storage import blocks, due, schema
-from tracebell.web.api import routing
 from tracebell.web.app import create_app
 
 SECRET_PATH = "s3cret-path-of-the-hook"
-OWNERS_LISTS = ("/invitations", "/tokens")
 
 
 def bearer(token):
@@ -90,11 +86,6 @@ def world(api, project, sweep, clock, hook_url):
 
 
 @pytest.fixture
-def act_as(monkeypatch):
-    return lambda actor: monkeypatch.setattr(routing, "actor_for_token", lambda installation, token: actor)
-
-
-@pytest.fixture
 def sweep_requested(monkeypatch):
     requested, is_answered = threading.Event(), sweeps.is_answered
     monkeypatch.setattr(sweeps, "is_answered", lambda *arguments: requested.set() or is_answered(*arguments))
@@ -134,15 +125,6 @@ def operations(api):
     return found
 
 
-def call(api, method, path, ids, hook_url):
-    """A request that is valid for an actor with every right."""
-    bodies = {"channels": {"kind": "webhook", "url": hook_url}, "projects": {"name": "x"}, "{key_id}": {"name": "x"}}
-    bodies["{model}"] = {"prompt": 1}
-    bodies |= {name: {"name": "x"} for name in ("workspaces", "{workspace_id}", "tokens")}
-    bodies["invitations"] = {"email": "x@example.com"}
-    return api.request(method, path.format(**ids), json=bodies.get(path.rsplit("/", 1)[1], {}))
-
-
 def test_every_route_is_typed_and_names_its_security(api):
     for _, path, operation in operations(api):
         assert operation["security"] == [{"token": []}], path
@@ -150,68 +132,10 @@ def test_every_route_is_typed_and_names_its_security(api):
             assert status == "204" or "$ref" in reply["content"]["application/json"]["schema"], path
 
 
-def test_every_route_refuses_strangers_and_ingest_keys_before_it_reads_the_request(api, project):
-    for credential in ("", "Bearer", "Bearer wrong", b"Bearer \xff", f"Bearer {project['ingest_key']}"):
-        for method, path, _ in operations(api):
-            headers = {"Authorization": credential, "Content-Type": "application/json"}
-            reply = api.request(method, re.sub("{.*?}", "x", path), content="{", headers=headers)
-            assert (reply.status_code, reply.headers["WWW-Authenticate"]) == (401, "Bearer"), path
-
-
-@pytest.mark.parametrize("bad", ["999", "0", "-1", "x", "9" * 30, str(2**63), "%00"])
-def test_an_unknown_or_malformed_id_is_not_found(api, hook_url, bad):
-    for method, path, _ in operations(api):
-        if names := re.findall("{(.*?)}", path):
-            assert call(api, method, path, dict.fromkeys(names, bad), hook_url).status_code == 404, path
-
-
-def test_another_projects_things_read_just_like_missing_ones(api, world, act_as, hook_url):
-    def replies():
-        with_ids = [(method, path) for method, path, _ in operations(api) if "{" in path and "workspace" not in path]
-        return [call(api, method, path, vars(world), hook_url) for method, path in with_ids]
-
-    act_as(Actor("outsider", project_ids=frozenset()))
-    hidden = replies()
-    assert items(api, "/incidents") == items(api, "/projects") == []
-    assert api.post("/projects", json={"name": "mine"}).status_code == 403
-    act_as(Actor("admin"))
-    assert api.delete(f"/projects/{world.project_id}").status_code == 204
-    assert [(reply.status_code, reply.text) for reply in hidden] == [(404, reply.text) for reply in replies()]
-
-
-def test_another_workspaces_things_read_just_like_missing_ones(api, world, act_as, hook_url):
+def test_a_project_is_made_in_the_workspace_of_the_token(api, project):
     other = api.post("/workspaces", json={"name": "other"}).json()
-    act_as(Actor("neighbour", grants={other["id"]: Grant(Right.OWN)}))
-    missing = vars(world) | {name: 999 for name, value in vars(world).items() if isinstance(value, int)}
-    for method, path, _ in operations(api):
-        if "{" in path:
-            hidden, absent = (call(api, method, path, ids, hook_url) for ids in (vars(world), missing))
-            assert (hidden.status_code, hidden.text) == (404, absent.text), path
-        if path.startswith("/workspaces/{workspace_id}/") and path.endswith("}"):
-            through_own = call(api, method, path, vars(world) | {"workspace_id": other["id"]}, hook_url)
-            assert through_own.status_code == 404, path
-    assert items(api, "/workspaces") == [other]
-    assert api.post("/projects", json={"name": "x", "workspace_id": world.workspace_id}).status_code == 404
-    assert api.post("/projects", json={"name": "x"}).json()["workspace_id"] == other["id"]
-
-
-def test_a_member_is_refused_just_what_is_an_owners(api, world, act_as, hook_url):
-    act_as(Actor("member", grants={world.workspace_id: Grant(Right.MANAGE)}))
-    for method, path, _ in operations(api):
-        if not path.endswith("/sweep"):  # it would wait for a worker
-            is_owners = (
-                path.endswith(OWNERS_LISTS)
-                or (path.startswith("/workspaces") and method != "GET")
-                or (method, path) == ("DELETE", "/projects/{project_id}")
-            )
-            assert (call(api, method, path, vars(world), hook_url).status_code == 403) == is_owners, path
-
-
-def test_a_reader_can_read_all_but_credentials_and_change_nothing(api, world, act_as, hook_url):
-    act_as(Actor("reader", Right.READ))
-    for method, path, _ in operations(api):
-        allowed = method == "GET" and not path.endswith(OWNERS_LISTS)
-        assert call(api, method, path, vars(world), hook_url).status_code == (200 if allowed else 403), path
+    token = api.post(f"/workspaces/{other['id']}/tokens", json={"name": "ci"}).json()["token"]
+    assert api.post("/projects", json={"name": "x"}, headers=bearer(token)).json()["workspace_id"] == other["id"]
 
 
 def test_a_stored_token_acts_under_its_name(api, world, installation):

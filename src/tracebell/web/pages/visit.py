@@ -68,7 +68,10 @@ class Visit:
     @property
     def origin_page(self) -> str:
         """The page whose form was sent."""
-        referrer = urlsplit(self.request.headers.get("referer", ""))
+        try:
+            referrer = urlsplit(self.request.headers.get("referer", ""))
+        except ValueError:
+            return HOME
         return own_page(referrer._replace(scheme="", netloc="", fragment="").geturl())
 
     def link(self, **changes: object) -> str:

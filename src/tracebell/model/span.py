@@ -12,6 +12,8 @@ MAX_NAME_LENGTH = 256
 MAX_SPANS_PER_TRACE = 100_000
 CUT_OFF_REASONS = frozenset({"length", "max_tokens", "max_output_tokens", "model_context_window_exceeded"})
 
+PROXY_SCOPE = "tracebell.proxy"
+
 Timing = Literal["exact", "inferred"]
 ErrorKind = Literal["auth", "rate_limit", "bad_request", "server", "timeout", "other"]
 

@@ -42,7 +42,7 @@ class Trace(Struct, frozen=True, gc=False):
     cost: int | None
     """Of the LLM and embedding calls that have one."""
     root: Span | None
-    """The earliest span that has no parent, once it has arrived."""
+    """The earliest span that has no parent, once it has arrived. One made by the proxy is never the root."""
     quiet: bool = False
     """Whether no span has come for so long that none is expected."""
 

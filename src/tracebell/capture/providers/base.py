@@ -1,0 +1,73 @@
+"""A provider call in one shape, whichever wire format carried it."""
+
+from typing import Literal, Protocol
+
+from msgspec import Struct
+
+from tracebell.model.span import LlmFacts
+
+
+class ToolCall(Struct, frozen=True):
+    id: str | None
+    name: str
+    arguments: str
+    """JSON text, as far as the model wrote it."""
+
+
+class ToolResult(Struct, frozen=True):
+    call_id: str | None
+    name: str | None
+    content: str
+    failed: bool
+    """The format says so, or the result is a JSON object with an `error`."""
+
+
+class Turn(Struct, frozen=True):
+    """A message. A reply gives the same turn when it is read, streamed or not, as when a client sends it back."""
+
+    role: Literal["user", "assistant", "tool"]
+    text: str = ""
+    tool_calls: tuple[ToolCall, ...] = ()
+    tool_results: tuple[ToolResult, ...] = ()
+    attachments: tuple[str, ...] = ()
+    """Of each part that is none of those, such as an image: its type and a digest. Reasoning is left out."""
+
+
+class Ask(Struct, frozen=True, kw_only=True):
+    model: str | None = None
+    token_cap: int | None = None
+    streamed: bool = False
+    end_user: str | None = None
+    system: str = ""
+    turns: tuple[Turn, ...] = ()
+    previous_response_id: str | None = None
+    resumes: bool = False
+    """It asks for the rest of an earlier reply, so it is no retry, although it is the same."""
+
+
+class Answer(Struct, frozen=True, kw_only=True):
+    facts: LlmFacts
+    """What the reply tells. `error_kind` is set for an error status and for an error inside a stream."""
+    reply: Turn | None = None
+    error: str | None = None
+    """The provider's message."""
+    complete: bool = True
+    """False for a stream that lacks its ending."""
+
+
+class WireFormat(Protocol):
+    """A module with these names. Its readers raise `Unreadable` for bytes that are not in the format."""
+
+    @property
+    def PROVIDER(self) -> str: ...  # noqa: N802
+
+    def operation(self, path: str) -> Literal["chat", "embeddings"] | None:
+        """What a POST to this path is, if it is in this format."""
+
+    def read_ask(self, path: str, body: bytes) -> Ask: ...
+
+    def read_answer(self, status: int, body: bytes, *, is_event_stream: bool) -> Answer:
+        """`body` is decompressed. A stream may end at any byte."""
+
+    def error_body(self, status: int, code: str, message: str) -> bytes:
+        """An error that the provider's own clients understand."""

@@ -1,0 +1,44 @@
+"""What the relay saw of one call. It holds no provider key, and nothing in it has been parsed."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from tracebell.capture.providers.base import WireFormat
+from tracebell.model.project import Project
+
+Ending = Literal["whole", "caller_left", "upstream_broke", "unreachable", "timed_out"]
+
+
+class Sent(Struct, frozen=True, kw_only=True):
+    project: Project
+    upstream: str
+    wire_format: WireFormat
+    path: str
+    """Without its query, which may hold a key."""
+    body: bytes
+    encoding: str | None
+    traceparent: str | None
+    session: str | None
+    start: int
+
+
+class Exchange(Struct, frozen=True, kw_only=True):
+    sent: Sent
+    end: int
+    ending: Ending
+    status: int | None = None
+    """`None` if no reply began."""
+    body: bytes = b""
+    """As it came, perhaps compressed, perhaps only its beginning."""
+    encoding: str | None = None
+    is_event_stream: bool = False
+    overflowed: bool = False
+    """The reply was too long to keep, so `body` is empty."""
+
+
+class Refusal(Struct, frozen=True):
+    """The breaker's answer in place of the provider's."""
+
+    code: str
+    message: str

@@ -36,3 +36,17 @@ class Project(Struct, frozen=True, kw_only=True):
     daily_budget: int | None = None
     repriced_at: int = 0
     """When its own prices last changed."""
+    ask_for_usage: bool = False
+    """Whether the proxy asks for the usage of OpenAI streams whose callers did not."""
+    max_trace_cost: int | None = None
+    max_trace_calls: int | None = None
+    stop_on_loops: bool = False
+    stop_at_budget: bool = False
+
+    @property
+    def guards_traces(self) -> bool:
+        return bool(self.max_trace_cost or self.max_trace_calls or self.stop_on_loops)
+
+    @property
+    def breaker_is_on(self) -> bool:
+        return self.guards_traces or bool(self.stop_at_budget and self.daily_budget)

@@ -16,6 +16,8 @@ from tracebell.service.paging import Page, Paging
 from tracebell.service.shapes import Identifier, Input, Time, View
 from tracebell.storage import due
 
+Dollars = Annotated[float, Field(ge=1e-6, le=1e9)]
+
 
 class NewProject(Input):
     name: str
@@ -29,13 +31,26 @@ class ProjectChange(Input):
     """From 9 to 3,650."""
     content_policy: ContentPolicy | None = None
     """Applies to the spans that arrive from now on."""
-    daily_budget_usd: Annotated[float, Field(ge=1e-6, le=1e9)] | None = None
+    daily_budget_usd: Dollars | None = None
     """Null removes it."""
+    ask_for_usage: bool | None = None
+    """Whether the proxy asks for the usage of OpenAI streams whose callers did not."""
+    max_trace_cost_usd: Dollars | None = None
+    """The proxy stops a trace that has cost this much. Null removes the cap."""
+    max_trace_calls: Annotated[StrictInt, Field(ge=1, le=1_000_000)] | None = None
+    """The proxy stops a trace that has made this many calls. Null removes the cap."""
+    stop_on_loops: bool | None = None
+    """Whether the proxy stops a trace with a retry storm or a tool loop."""
+    stop_at_budget: bool | None = None
+    """Whether the proxy refuses every call once the day is over its budget."""
 
     def as_fields(self) -> dict[str, Any]:
-        fields = self.model_dump(exclude_none=True, exclude={"daily_budget_usd"})
-        if "daily_budget_usd" in self.model_fields_set:
-            fields["daily_budget"] = self.daily_budget_usd and from_dollars(self.daily_budget_usd)
+        fields = {}
+        for name, value in self.model_dump(exclude_unset=True).items():
+            if name.endswith("_usd"):
+                fields[name.removesuffix("_usd")] = value and from_dollars(value)
+            elif value is not None or name == "max_trace_calls":
+                fields[name] = value
         return fields
 
 
@@ -46,6 +61,11 @@ class ProjectView(View):
     retention_days: int
     content_policy: ContentPolicy
     daily_budget_usd: float | None
+    ask_for_usage: bool
+    max_trace_cost_usd: float | None
+    max_trace_calls: int | None
+    stop_on_loops: bool
+    stop_at_budget: bool
     created_at: Time
 
     @classmethod
@@ -57,6 +77,11 @@ class ProjectView(View):
             retention_days=project.retention_days,
             content_policy=project.content_policy,
             daily_budget_usd=to_dollars(project.daily_budget),
+            ask_for_usage=project.ask_for_usage,
+            max_trace_cost_usd=to_dollars(project.max_trace_cost),
+            max_trace_calls=project.max_trace_calls,
+            stop_on_loops=project.stop_on_loops,
+            stop_at_budget=project.stop_at_budget,
             created_at=to_text(project.created_at),
         )
 

@@ -61,6 +61,24 @@ projects = numbered(
     required("content_policy", Text, default=ContentPolicy.REDACTED),
     Column("daily_budget", BigInteger),
     required("repriced_at", BigInteger, default=0),
+    required("ask_for_usage", Boolean, default=False),
+    Column("max_trace_cost", BigInteger),
+    Column("max_trace_calls", Integer),
+    required("stop_on_loops", Boolean, default=False),
+    required("stop_at_budget", Boolean, default=False),
+)
+
+stops = Table(
+    "stops",
+    metadata,
+    owned_by("project_id", "projects", primary_key=True),
+    Column("trace_id", Text, primary_key=True),
+    required("rule", Text),
+    required("stopped_at", BigInteger),
+    required("ends_at", BigInteger),
+    Column("calls_forgiven", BigInteger),  # both empty until the trace's first call after the stop
+    Column("cost_forgiven", BigInteger),
+    Index(None, "project_id", "ends_at"),
 )
 
 own_prices = Table(

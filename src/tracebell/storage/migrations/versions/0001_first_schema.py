@@ -239,6 +239,11 @@ def upgrade() -> None:
         sa.Column("content_policy", sa.Text(), nullable=False),
         sa.Column("daily_budget", sa.BigInteger(), nullable=True),
         sa.Column("repriced_at", sa.BigInteger(), nullable=False),
+        sa.Column("ask_for_usage", sa.Boolean(), nullable=False),
+        sa.Column("max_trace_cost", sa.BigInteger(), nullable=True),
+        sa.Column("max_trace_calls", sa.Integer(), nullable=True),
+        sa.Column("stop_on_loops", sa.Boolean(), nullable=False),
+        sa.Column("stop_at_budget", sa.Boolean(), nullable=False),
         sa.ForeignKeyConstraint(
             ["workspace_id"], ["workspaces.id"], name="fk_projects_workspace_id", ondelete="CASCADE"
         ),
@@ -393,6 +398,19 @@ def upgrade() -> None:
         sa.ForeignKeyConstraint(["project_id"], ["projects.id"], name="fk_repricings_project_id", ondelete="CASCADE"),
         sa.PrimaryKeyConstraint("project_id", name="pk_repricings"),
     )
+    op.create_table(
+        "stops",
+        sa.Column("project_id", Serial, nullable=False),
+        sa.Column("trace_id", sa.Text(), nullable=False),
+        sa.Column("rule", sa.Text(), nullable=False),
+        sa.Column("stopped_at", sa.BigInteger(), nullable=False),
+        sa.Column("ends_at", sa.BigInteger(), nullable=False),
+        sa.Column("calls_forgiven", sa.BigInteger(), nullable=True),
+        sa.Column("cost_forgiven", sa.BigInteger(), nullable=True),
+        sa.ForeignKeyConstraint(["project_id"], ["projects.id"], name="fk_stops_project_id", ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("project_id", "trace_id", name="pk_stops"),
+    )
+    op.create_index("ix_stops_project_id_ends_at", "stops", ["project_id", "ends_at"])
     op.create_table(
         "sweep_states",
         sa.Column("project_id", Serial, nullable=False),

@@ -29,10 +29,10 @@ screenshot: $(READY)
 
 # Needs uv. Add ARGS=--upgrade to move the pins forward.
 constraints:
-	uv pip compile pyproject.toml --all-extras --universal --python-version 3.11 \
+	uv pip compile pyproject.toml sdk/pyproject.toml --all-extras --universal --python-version 3.11 \
 		--no-header --no-annotate --quiet --output-file constraints.txt $(ARGS)
 
-$(READY): pyproject.toml constraints.txt
+$(READY): pyproject.toml sdk/pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --disable-pip-version-check -c constraints.txt -e '.[dev]'
+	$(BIN)/pip install --quiet --disable-pip-version-check -c constraints.txt -e '.[dev]' -e ./sdk
 	touch $@

@@ -21,6 +21,7 @@ from support.pipeline import Pipeline
 from tracebell.accounts import api_tokens, ingest_keys, projects, workspaces
 from tracebell.clock import MINUTE
 from tracebell.errors import TracebellError
+from tracebell.proxy import stops
 from tracebell.service import deliveries, invitations, prices, sweeps
 from tracebell.service.auth import ADMIN, actor_for_token
 from tracebell.service.traces import TraceQuery
@@ -135,6 +136,7 @@ class World:
             workspaces.rename(connection, project.workspace_id, "guarded workspace")
             key, self.ingest_key = ingest_keys.create(connection, project.id, "private key", now)
             token, _ = api_tokens.create(connection, "private token", now, workspace_id=project.workspace_id)
+            stops.begin(connection, project, spans[0].trace_id, stops.Offence(stops.Rule.CALLS, "private", 1), now)
             self.sibling = projects.create(connection, project.workspace_id, "sibling", now)
             self.foreign = projects.create(connection, workspaces.create(connection, "other", now).id, "foreign", now)
         prices.put(installation, ADMIN, project.id, "private-model", prices.NewPrice(prompt=1))

@@ -74,10 +74,15 @@ stops = Table(
     owned_by("project_id", "projects", primary_key=True),
     Column("trace_id", Text, primary_key=True),
     required("rule", Text),
+    required("reason", Text),
+    Column("reached", BigInteger),
+    Column("incident_id", BigInteger),
     required("stopped_at", BigInteger),
     required("ends_at", BigInteger),
-    Column("calls_forgiven", BigInteger),  # both empty until the trace's first call after the stop
-    Column("cost_forgiven", BigInteger),
+    required("has_resumed", Boolean),
+    required("resumed_at", BigInteger, default=0),
+    required("calls_forgiven", BigInteger, default=0),
+    required("cost_forgiven", BigInteger, default=0),
     Index(None, "project_id", "ends_at"),
 )
 

@@ -6,7 +6,7 @@ from tracebell.accounts.projects import MAX_RETENTION_DAYS
 from tracebell.errors import Forbidden, Invalid, NotFound
 from tracebell.model.project import MIN_RETENTION_DAYS
 from tracebell.model.trace import UNKNOWN_MODEL
-from tracebell.service import coverage, keys, prices, projects
+from tracebell.service import breaker, coverage, keys, prices, projects
 from tracebell.service.keys import NewKey
 from tracebell.service.paging import MAX_LIMIT, Paging
 from tracebell.service.prices import NewPrice
@@ -19,6 +19,7 @@ from tracebell.web.pages.visit import HOME, Visit
 router = new_router()
 
 SETTINGS = f"{PROJECT}/settings"
+MOST_STOPS_SHOWN = 20
 
 
 @router.get(SETTINGS)
@@ -31,7 +32,7 @@ def show(visit: Visiting, project: InProject) -> Response:
 
 @router.post(SETTINGS)
 def change(visit: Visiting, project: InProject) -> Response:
-    """Each section sends only its own field. A blank budget removes it."""
+    """Each section sends only its own fields. A blank budget or cap removes it."""
     fields = {name: visit.form[name] or None for name in ProjectChange.model_fields if name in visit.form}
     projects.change(visit.installation, visit.actor, project.id, visit.parse(ProjectChange, **fields))
     return _back(visit, project, "saved")
@@ -67,6 +68,12 @@ def remove_price(visit: Visiting, project: InProject) -> Response:
     return _back(visit, project, "the price is removed, and stored traces are being re-priced")
 
 
+@router.post(f"{SETTINGS}/stops/{{trace_id}}/delete")
+def let_trace_go(visit: Visiting, project: InProject, trace_id: str) -> Response:
+    breaker.let_go(visit.installation, visit.actor, project.id, trace_id)
+    return _back(visit, project, "the trace is let go")
+
+
 @router.post(f"{SETTINGS}/delete")
 def delete_project(visit: Visiting, project: InProject) -> Response:
     _check_may_manage(visit)
@@ -87,6 +94,8 @@ def _page(visit: Visit, project: ProjectView, status: int = 200, **values: objec
         "unpriced": [
             each for each in coverage.get(*asking).unpriced_models if each.model.lower() not in needs_no_price
         ],
+        "stopped": breaker.list_stops(*asking, Paging(MOST_STOPS_SHOWN)),
+        "is_stopped_at_budget": breaker.is_stopped_at_budget(*asking),
         "min_retention_days": MIN_RETENTION_DAYS,
         "max_retention_days": MAX_RETENTION_DAYS,
         "new_key": None,

@@ -9,7 +9,7 @@ from fastapi import Response
 
 from tracebell.errors import Invalid, NotFound
 from tracebell.model.span import Kind
-from tracebell.service import spans, traces
+from tracebell.service import breaker, spans, traces
 from tracebell.service.paging import Paging
 from tracebell.service.trace_views import SpanView, TraceDetail
 from tracebell.service.traces import TraceQuery
@@ -58,6 +58,7 @@ def trace_page(visit: Visiting, project: InProject, trace_id: str, span: str = "
     return visit.render(
         "traces/trace.html",
         trace=trace,
+        stop=breaker.stop_of(visit.installation, visit.actor, project.id, trace.trace_id),
         w=waterfall(trace, marked, compact=False, selected=selected.span_id),
         window_rows=WINDOW_ROWS,
         offending=offending[:_MOST_JUMPS],
@@ -67,6 +68,12 @@ def trace_page(visit: Visiting, project: InProject, trace_id: str, span: str = "
         is_duplicate=is_duplicate(selected),
         readable=readable,
     )
+
+
+@router.post(PROJECT + "/traces/{trace_id}/let-go")
+def let_go(visit: Visiting, project: InProject, trace_id: str) -> Response:
+    breaker.let_go(visit.installation, visit.actor, project.id, trace_id)
+    return visit.redirect(f"{project_url(project)}/traces/{trace_id}", notice="the trace is let go")
 
 
 @router.get(PROJECT + "/traces/{trace_id}/spans/{span_id}")

@@ -64,7 +64,7 @@ def tool_call(call_id: object, name: object, arguments: object) -> ToolCall:
 
 def tool_result(call_id: object, name: object, content: object, *, failed: bool = False) -> ToolResult:
     if isinstance(content, list) and all(isinstance(block, dict) and "type" in block for block in content):
-        text = "\n".join(as_text(block.get("text", attachment(block["type"], block).label)) for block in content)
+        text = "\n".join(map(_text_or_label, content))
     else:
         text = as_text(content) if isinstance(content, str | None) else _canonical(content)
     return ToolResult(as_name(call_id), as_name(name), text, failed or bool(members(text).get("error")))
@@ -75,6 +75,10 @@ def attachment(kind: object, part: Object) -> Attachment:
     identity = part.get("call_id") or part.get("tool_use_id") or part.get("id")
     content = identity or without_nulls(part | {"cache_control": None})
     return Attachment(f"{as_name(kind) or 'part'}:{blake2b(_canonical(content).encode(), digest_size=8).hexdigest()}")
+
+
+def _text_or_label(block: Object) -> str:
+    return as_text(block["text"]) if "text" in block else attachment(block["type"], block).label
 
 
 def _canonical(value: object) -> str:

@@ -1,6 +1,7 @@
 """The operator's settings, read from environment variables that begin with `TRACEBELL_`."""
 
 import json
+import re
 from dataclasses import dataclass, field
 from email.utils import getaddresses
 from pathlib import Path
@@ -9,11 +10,19 @@ from urllib.parse import unquote, urlsplit
 
 from pydantic import AfterValidator, Field, IPvAnyNetwork, SecretStr, ValidationError
 from pydantic_settings import BaseSettings, SettingsConfigDict, SettingsError
+from yarl import URL
 
 from tracebell.errors import Invalid
 
 PREFIX = "TRACEBELL_"
 
+PROVIDERS = {
+    "openai": "https://api.openai.com",
+    "anthropic": "https://api.anthropic.com",
+    "gemini": "https://generativelanguage.googleapis.com",
+}
+
+_UPSTREAM_NAME = re.compile(r"(?!rfk_)[A-Za-z0-9][\w.-]{0,63}", re.ASCII)
 _SMTP_PORTS = {"smtp": 25, "smtp+starttls": 587, "smtps": 465}
 
 
@@ -42,6 +51,31 @@ class SmtpServer:
         if not parts.username:
             return cls(parts.scheme, parts.hostname, port, None, None)
         return cls(parts.scheme, parts.hostname, port, unquote(parts.username), unquote(parts.password or ""))
+
+
+@dataclass(frozen=True)
+class UpstreamOrigin:
+    url: str
+    """Percent-encoded, with its prefix, and with no slash at the end."""
+    prefix: str
+
+    @classmethod
+    def at(cls, address: str) -> "UpstreamOrigin":
+        unreadable = ValueError("each origin must be http:// or https://, then host[:port][/path], and no more")
+        try:
+            url = URL(address.strip())
+        except ValueError:
+            raise unreadable from None
+        has_more = url.user or url.password or url.query_string or url.fragment
+        if url.scheme not in ("http", "https") or not url.host or has_more:
+            raise unreadable
+        return cls(str(url).rstrip("/"), url.raw_path.rstrip("/"))
+
+
+def _upstreams(upstreams: dict[str, str]) -> dict[str, str]:
+    if not all(map(_UPSTREAM_NAME.fullmatch, upstreams)):
+        raise ValueError("each name must be up to 64 letters, digits, dots, hyphens or underscores")
+    return {name: UpstreamOrigin.at(address).url for name, address in upstreams.items()}
 
 
 def _smtp_url(url: SecretStr) -> SecretStr:
@@ -88,6 +122,10 @@ class Settings(BaseSettings):
     smtp_url: Annotated[SecretStr, AfterValidator(_smtp_url)] | None = None
     smtp_from: Annotated[str, AfterValidator(_sender)] | None = None
     pagerduty_url: Annotated[str, AfterValidator(_https_address)] = "https://events.pagerduty.com/v2/enqueue"
+    upstreams: Annotated[dict[str, str], AfterValidator(_upstreams)] = {}
+
+    def upstream_origins(self) -> dict[str, UpstreamOrigin]:
+        return {name: UpstreamOrigin.at(address) for name, address in (PROVIDERS | self.upstreams).items()}
 
     def as_environment(self) -> dict[str, str]:
         """The variables from which another process reads these same settings."""

@@ -1,0 +1,125 @@
+"""The relay: checks the ingest key, and passes the call to the upstream that it names."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from urllib.parse import unquote
+
+from starlette.requests import ClientDisconnect
+from starlette.types import Receive, Scope, Send
+
+from tracebell.accounts.ingest_keys import has_key_form
+from tracebell.capture.providers import error_format, format_for
+from tracebell.capture.providers.base import WireFormat
+from tracebell.capture.providers.stream_usage import ask_for_usage
+from tracebell.clock import Clock
+from tracebell.errors import Invalid, NotFound, TooLarge, Unauthenticated, Unavailable
+from tracebell.proxy import headers
+from tracebell.proxy.breaker import Breaker
+from tracebell.proxy.caller import Caller
+from tracebell.proxy.copies import Copy, Room
+from tracebell.proxy.exchange import Sent
+from tracebell.proxy.keys import KnownKeys
+from tracebell.proxy.passage import Passage, Witness
+from tracebell.proxy.recorder import Recorder
+from tracebell.proxy.upstreams import UpstreamClient, address
+from tracebell.settings import UpstreamOrigin
+
+PREFIX = "/proxy/"
+
+_REFUSALS = {
+    Invalid: (400, "invalid_request"),
+    Unauthenticated: (401, "invalid_ingest_key"),
+    NotFound: (404, "unknown_upstream"),
+    TooLarge: (413, "request_too_large"),
+    Unavailable: (503, "unavailable"),
+}
+_NO_KEY = (
+    "no ingest key came: put one after /proxy/ in the base URL, or in the X-Tracebell-Key header."
+    " It has 54 characters and begins with rfk_proj_"
+)
+
+
+@dataclass(frozen=True)
+class _Route:
+    key: str
+    upstream: str
+    path: str
+    """As the caller wrote it, after the upstream's name."""
+    full_path: str
+    """As the upstream will read it."""
+    wire_format: WireFormat | None
+    errors: WireFormat
+
+
+@dataclass(frozen=True)
+class Relay:
+    """An ASGI application, for the paths under `PREFIX`."""
+
+    origins: Mapping[str, UpstreamOrigin]
+    client: UpstreamClient
+    keys: KnownKeys
+    recorder: Recorder
+    breaker: Breaker
+    clock: Clock
+    room: Room = field(default_factory=Room)
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        caller = Caller(scope, receive, send)
+        route = self._route(caller)
+        try:
+            with suppress(ClientDisconnect):
+                await self._relay(caller, route)
+        except tuple(_REFUSALS) as error:
+            status, code = next(answer for kind, answer in _REFUSALS.items() if isinstance(error, kind))
+            await caller.refuse(status, route.errors.error_body(status, code, f"tracebell: {error}"))
+
+    def _route(self, caller: Caller) -> _Route:
+        first, slash, rest = caller.path.removeprefix(PREFIX).partition("/")
+        key, upstream = caller.header(b"x-tracebell-key"), first
+        if first not in self.origins and (not key or has_key_form(first)):
+            key, (upstream, slash, rest) = first, rest.partition("/")
+        origin = self.origins.get(upstream)
+        full_path = unquote((origin.prefix if origin else "") + slash + rest)
+        wire_format = format_for(caller.method, full_path)
+        return _Route(key or "", upstream, slash + rest, full_path, wire_format, wire_format or error_format(upstream))
+
+    async def _relay(self, caller: Caller, route: _Route) -> None:
+        start = self.clock()
+        if not has_key_form(route.key):
+            raise Unauthenticated(_NO_KEY)
+        project = await self.keys.project_for(route.key)
+        if route.upstream not in self.origins:
+            raise NotFound(f"no such upstream: there are {', '.join(sorted(self.origins))}")
+        if route.key in route.full_path or route.key in unquote(caller.query):
+            raise Invalid("the ingest key is not for the provider, so it may not be in the provider's path or query")
+        url = address(self.origins[route.upstream].url, route.path, caller.query)
+        body = await caller.read_body()
+        passed = headers.for_upstream(caller.headers, route.key)
+
+        sent, asking = None, None
+        if route.wire_format:
+            sent = Sent(
+                project=project,
+                upstream=route.upstream,
+                wire_format=route.wire_format,
+                path=route.full_path,
+                body=body,
+                encoding=caller.header(b"content-encoding"),
+                traceparent=caller.header(b"traceparent"),
+                session=caller.header(b"x-tracebell-session"),
+                start=start,
+            )
+            if project.breaker_is_on and (refusal := await self.breaker.check(sent)):
+                await caller.refuse(400, route.errors.error_body(400, refusal.code, refusal.message))
+                return
+            if project.ask_for_usage and not sent.encoding and (asking := ask_for_usage(sent.path, body)):
+                # The extra chunk cannot be taken out of a compressed stream.
+                passed = [pair for pair in passed if pair[0] != "accept-encoding"] + [("accept-encoding", "identity")]
+
+        witness = Witness(sent, Copy(self.room), self.recorder, self.clock)
+        passage = Passage(caller, route.upstream, route.errors, witness, remove_usage=asking is not None)
+        try:
+            await caller.until_hang_up(passage.run(self.client.send(caller.method, url, passed, asking or body)))
+        finally:
+            witness.end("caller_left")  # unless it has ended otherwise

@@ -26,6 +26,11 @@ class Result(Struct, gc=False):
     """Whether it is an MCP result that reports a failure."""
 
 
+def fitted_key(key: bytes) -> bytes:
+    """A key of any length, as `digest` takes it."""
+    return blake2b(key).digest()
+
+
 def digest(value: object, key: bytes) -> bytes | None:
     """`None` for a value that was not captured."""
     if value is None or is_placeholder(value):

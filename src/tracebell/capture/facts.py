@@ -1,13 +1,12 @@
 """One OTLP span to its facts."""
 
-from hashlib import blake2b
-
 from msgspec.structs import astuple, replace
 from opentelemetry.proto.trace.v1.trace_pb2 import Span as OtlpSpan
 from opentelemetry.proto.trace.v1.trace_pb2 import Status
 
 from tracebell.capture import dialects, digests, errors
 from tracebell.capture.attributes import Attributes, as_name
+from tracebell.capture.dialects import proxy
 from tracebell.capture.dialects.genai import MCP_TOOL_CALL
 from tracebell.capture.labels import LABEL_KEYS, agent_of_span, merged_labels, read_labels
 from tracebell.capture.redaction import Redactor
@@ -29,7 +28,7 @@ class FactReader:
         self._scope = scope
         self._received = received
         self._redactor = redactor
-        self._digest_key = blake2b(digest_key).digest()  # a key of any length will do
+        self._digest_key = digests.fitted_key(digest_key)
         self._merged_labels: dict[Labels, Labels] = {}
 
     def read(self, source: OtlpSpan) -> Span:
@@ -40,10 +39,14 @@ class FactReader:
         if _REQUEST_BUILDER in name and kind is Kind.LLM:
             kind = Kind.TASK
         failed = source.status.code == _ERROR
+        proxied = not attributes.keys.isdisjoint(proxy.KEYS)
         llm = tool = None
         if kind in _MODEL_CALLS:
             llm = dialects.llm(attributes, spoken)
-            if failed or "exception.type" in attributes.keys or "error.type" in attributes.keys:
+            if proxied:
+                llm = proxy.with_outcome(llm, attributes)
+                failed = failed or llm.error_kind is not None
+            elif failed or "exception.type" in attributes.keys or "error.type" in attributes.keys:
                 llm = _with_ending(llm, errors.Error(attributes, source.status.message), failed)
                 failed = llm.error_kind is not None
         else:
@@ -65,6 +68,7 @@ class FactReader:
             tool,
             self._labels(attributes, kind, name),
             self._scope,
+            proxy.timing(attributes) if proxied else "exact",
         )
 
     def without_secrets(self, span: Span) -> Span:
@@ -83,7 +87,8 @@ class FactReader:
         result = digests.open_result(call.result)
         facts = ToolFacts(
             name,
-            digests.digest(digests.open_arguments(call.arguments), self._digest_key),
+            digests.digest(digests.open_arguments(call.arguments), self._digest_key)
+            or proxy.arguments_digest(attributes),
             digests.digest(result.value, self._digest_key),
             call.call_id or result.call_id,
         )

@@ -24,7 +24,7 @@ _HARMLESS_TEXT = re.compile(
     | traceloop\.(span\.kind|(entity|workflow)\.name|association\.properties\.(session|user)_id)
     | ai\.(operationId|model\.(id|provider)|response\.(id|model|finishReason)|toolCall\.(id|name)|telemetry\.functionId)
     | anthropic\.message\.stop_reason | logfire\.span_type | model_name | finish_reason | mcp\.method\.name
-    | rendfly\.span\.kind
+    | rendfly\.span\.kind | tracebell\.(timing|outcome)
     """,
     re.VERBOSE,
 )

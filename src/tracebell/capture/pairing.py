@@ -9,10 +9,12 @@ from functools import reduce
 from msgspec.structs import replace
 
 from tracebell.capture.layers import combine, explains_failure, is_mcp_call, tool_name
-from tracebell.model.span import Span
+from tracebell.model.span import PROXY_SCOPE, Span
 
 SLACK = 1_000_000
 """Nanoseconds by which a span may stick out of another and still be inside it. Some clocks count milliseconds."""
+SKEW = 2_000_000_000
+"""The same between the proxy and an agent, whose clocks are those of two machines."""
 MAX_LAYERS = 16
 """How many layers are compared for one call. It bounds the work on a trace with thousands of scopes."""
 
@@ -59,6 +61,8 @@ def pair(spans: list[Span], stacks: dict[str, list[Span]]) -> list[Span]:
     if any(map(is_mcp_call, spans)):
         for _, alike in _sharing(tool_name, calls):
             _merge([(_scopes_and_caller(call), call) for call in alike], (_nested, _nested_in_reverse))
+    if any(span.scope == PROXY_SCOPE for span in spans):
+        _merge_proxied(calls)
     return [_counted(call.records) for call in calls if call.merged_into is None]
 
 
@@ -72,7 +76,31 @@ def _counted(records: list[Span]) -> Span:
     if len(records) == 1:
         return records[0]
     span = reduce(combine, sorted(records, key=_innermost_first))
+    if inferred := next((record for record in records if record.timing == "inferred"), None):
+        span = _moved_into(inferred, span)
     return replace(span, received=min(record.received for record in records))
+
+
+def _moved_into(inferred: Span, span: Span) -> Span:
+    """A tool ran between the two calls that the proxy saw around it, whatever the agent's clock says."""
+    start = max(min(span.start, inferred.end - 1), inferred.start)
+    return replace(span, start=start, end=start + _duration(span))
+
+
+def _merge_proxied(calls: list[_Call]) -> None:
+    """Pairs what only the proxy has recorded so far with what it has not, allowing for the two clocks."""
+    for clue in (tool_name, _of_one_model(_usage), _of_one_model(_early_end)):
+        for _, alike in _sharing(clue, calls):
+            proxied = [call for call in alike if call.scopes == {PROXY_SCOPE}]
+            others = [call for call in alike if PROXY_SCOPE not in call.scopes]
+            # A tool runs inside the gap between two calls, and a proxied call inside the client's span for it.
+            inners, outers = (others, proxied) if clue is tool_name else (proxied, others)
+            for inner, outer in _nested(inners, outers, SKEW):
+                inner.absorb(outer)
+
+
+def _of_one_model(clue: Callable[[Span], Hashable]) -> Callable[[Span], Hashable]:
+    return lambda span: span.llm and (value := clue(span)) and (value, (span.llm.model or "").rpartition("/")[2])
 
 
 def _duration(span: Span) -> int:
@@ -158,15 +186,15 @@ def _merge(calls: list[tuple[frozenset[Hashable], _Call]], matchers: tuple[_Matc
         seen.update(dict.fromkeys(newcomers, marks))
 
 
-def _nested(inners: list[_Call], outers: list[_Call]) -> Iterator[tuple[_Call, _Call]]:
+def _nested(inners: list[_Call], outers: list[_Call], slack: int = SLACK) -> Iterator[tuple[_Call, _Call]]:
     """As many (inner, outer) pairs as can be made: as each outer call ends, it takes the earliest one inside it."""
     running = sorted(enumerate(inners), key=lambda item: item[1].inner.end, reverse=True)
     ended: list[tuple[int, int]] = []
     for call in sorted(outers, key=lambda call: (call.outer.end, -call.outer.start)):
-        while running and running[-1][1].inner.end <= call.outer.end + SLACK:
+        while running and running[-1][1].inner.end <= call.outer.end + slack:
             index, inner = running.pop()
             insort(ended, (inner.inner.start, index))
-        earliest = bisect_left(ended, (call.outer.start - SLACK, 0))
+        earliest = bisect_left(ended, (call.outer.start - slack, 0))
         if earliest < len(ended):
             yield inners[ended.pop(earliest)[1]], call
 

@@ -8,6 +8,10 @@ from sqlalchemy import Connection, select
 from tracebell.storage.database import upsert
 from tracebell.storage.schema import losses
 
+PROXY_QUEUE_FULL = "relayed by the proxy but not recorded: calls came faster than they could be stored"
+PROXY_STORAGE_AWAY = "relayed by the proxy but not recorded: storage was unavailable"
+PROXY_FAULT = "relayed by the proxy but not recorded: a fault in tracebell, named in the server's log"
+
 
 class Loss(NamedTuple):
     reason: str

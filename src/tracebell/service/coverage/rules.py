@@ -82,7 +82,10 @@ def _model_names(sample: Sample) -> Iterator[_Gap]:
 
 def _token_counts(sample: Sample) -> Iterator[_Gap]:
     lacking = sum(llm.prompt_tokens is None for llm in sample.answered)
-    return _share(lacking, len(sample.answered), "calls have no token counts", "ask for usage on streams")
+    fix = "ask for usage on streams"
+    if sample.proxied_without_usage:
+        fix += ': turn on the project setting ask_for_usage, or send "stream_options": {"include_usage": true}'
+    return _share(lacking, len(sample.answered), "calls have no token counts", fix)
 
 
 def _endings(sample: Sample) -> Iterator[_Gap]:

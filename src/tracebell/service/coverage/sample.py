@@ -7,7 +7,7 @@ from sqlalchemy import Connection
 from tracebell.capture.assembly import assemble
 from tracebell.capture.pricing import Prices
 from tracebell.model.history import History
-from tracebell.model.span import LlmFacts
+from tracebell.model.span import PROXY_SCOPE, LlmFacts
 from tracebell.model.summary import TraceSummary
 from tracebell.model.trace import Trace
 from tracebell.storage.span_store import SpanStore
@@ -45,6 +45,12 @@ class Sample:
         self.tool_calls = [step for trace in traces for step in trace.steps if step.tool]
         self.answered = [step.llm for step in self.llm_calls if step.llm and not (step.failed or step.llm.cancelled)]
         """The facts of the LLM calls that can be expected to have a reply and token counts."""
+        self.proxied_without_usage = any(
+            span.scope == PROXY_SCOPE and span.llm.prompt_tokens is None and not (span.failed or span.llm.cancelled)
+            for trace in traces
+            for span in trace.spans
+            if span.llm
+        )
         called = Counter(model for step in self.llm_calls if (model := step.model))
         self.models = sorted(called, key=lambda model: (-called[model], model))[:MAX_MODELS]
         self.environments = sorted({name for t in traces for span in t.spans if (name := span.labels.environment)})

@@ -390,6 +390,39 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("project_id", "model", name="pk_own_prices"),
     )
     op.create_table(
+        "proxy_calls",
+        sa.Column("project_id", Serial, nullable=False),
+        sa.Column("key", sa.LargeBinary(), nullable=False),
+        sa.Column("value", sa.LargeBinary(), nullable=False),
+        sa.Column("last_at", sa.BigInteger(), nullable=False),
+        sa.ForeignKeyConstraint(["project_id"], ["projects.id"], name="fk_proxy_calls_project_id", ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("project_id", "key", name="pk_proxy_calls"),
+        sqlite_with_rowid=False,
+    )
+    op.create_index("ix_proxy_calls_last_at", "proxy_calls", ["last_at"])
+    op.create_table(
+        "proxy_links",
+        sa.Column("project_id", Serial, nullable=False),
+        sa.Column("key", sa.LargeBinary(), nullable=False),
+        sa.Column("value", sa.LargeBinary(), nullable=False),
+        sa.Column("last_at", sa.BigInteger(), nullable=False),
+        sa.ForeignKeyConstraint(["project_id"], ["projects.id"], name="fk_proxy_links_project_id", ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("project_id", "key", name="pk_proxy_links"),
+        sqlite_with_rowid=False,
+    )
+    op.create_index("ix_proxy_links_last_at", "proxy_links", ["last_at"])
+    op.create_table(
+        "proxy_traces",
+        sa.Column("project_id", Serial, nullable=False),
+        sa.Column("trace_id", sa.Text(), nullable=False),
+        sa.Column("calls", sa.Integer(), nullable=False),
+        sa.Column("cost", sa.BigInteger(), nullable=False),
+        sa.Column("last_at", sa.BigInteger(), nullable=False),
+        sa.ForeignKeyConstraint(["project_id"], ["projects.id"], name="fk_proxy_traces_project_id", ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("project_id", "trace_id", name="pk_proxy_traces"),
+    )
+    op.create_index("ix_proxy_traces_last_at", "proxy_traces", ["last_at"])
+    op.create_table(
         "repricings",
         sa.Column("project_id", Serial, nullable=False),
         sa.Column("began_at", sa.BigInteger(), nullable=False),

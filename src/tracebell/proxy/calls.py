@@ -1,0 +1,94 @@
+"""An exchange, read: what was asked, what was answered, and how the call ended."""
+
+from contextlib import suppress
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from tracebell.capture.errors import kind_of_status
+from tracebell.capture.providers.base import Answer, Ask, Turn
+from tracebell.errors import Unreadable
+from tracebell.model.span import ErrorKind, LlmFacts
+from tracebell.proxy.decompression import decompress
+from tracebell.proxy.exchange import Ending, Exchange, Refusal, Sent
+
+_FAILURES: dict[Ending, tuple[ErrorKind, str]] = {
+    "unreachable": ("server", "The upstream could not be reached."),
+    "timed_out": ("timeout", "The upstream did not answer in time."),
+    "upstream_broke": ("server", "The upstream broke off its reply."),
+}
+_UNFINISHED: tuple[ErrorKind, str] = ("server", "The stream stopped before its ending.")
+
+
+class Refused(Struct, frozen=True):
+    sent: Sent
+    trace_id: str | None
+    refusal: Refusal
+    end: int
+
+
+class Call(Struct, frozen=True, kw_only=True):
+    sent: Sent
+    ask: Ask
+    end: int
+    size: int
+    """Of its bodies, uncompressed."""
+    facts: LlmFacts = LlmFacts()
+    reply: Turn | None = None
+    status: int | None = None
+    error: str | None = None
+    refused: Refused | None = None
+
+
+def read_ask(sent: Sent) -> Ask:
+    """Empty if the request cannot be read."""
+    return _ask_and_size(sent)[0]
+
+
+def read_call(seen: Exchange | Refused) -> Call:
+    sent = seen.sent
+    ask, size = _ask_and_size(sent)
+    if isinstance(seen, Refused):
+        return Call(sent=sent, ask=ask, end=seen.end, size=size, refused=seen)
+    answer = None
+    if seen.status is not None and not seen.overflowed:
+        with suppress(Unreadable):
+            body = decompress(seen.body, seen.encoding)
+            size += len(body)
+            answer = sent.wire_format.read_answer(seen.status, body, is_event_stream=seen.is_event_stream)
+    facts, error = _outcome(seen, answer)
+    facts = replace(facts, provider=_provider(sent), request_model=ask.model, token_cap=ask.token_cap)
+    reply = answer.reply if answer else None
+    return Call(sent=sent, ask=ask, end=seen.end, size=size, facts=facts, reply=reply, status=seen.status, error=error)
+
+
+def _ask_and_size(sent: Sent) -> tuple[Ask, int]:
+    try:
+        body = decompress(sent.body, sent.encoding)
+        return sent.wire_format.read_ask(sent.path, body), len(body)
+    except Unreadable:
+        return Ask(), len(sent.body)
+
+
+def _outcome(exchange: Exchange, answer: Answer | None) -> tuple[LlmFacts, str | None]:
+    """The facts, and the error's message if the call failed."""
+    facts = answer.facts if answer else LlmFacts()
+    if answer and facts.error_kind:
+        return facts, answer.error or "The provider reported an error."
+    if exchange.status and exchange.status >= 400:
+        kind, message = kind_of_status(exchange.status), f"The upstream answered {exchange.status}."
+    elif exchange.ending in _FAILURES:
+        kind, message = _FAILURES[exchange.ending]
+    elif exchange.ending == "caller_left" and not (answer and answer.complete):
+        return replace(facts, cancelled=True), None
+    elif answer and not answer.complete:
+        kind, message = _UNFINISHED
+    else:
+        return facts, None
+    return replace(facts, error_kind=kind), message
+
+
+def _provider(sent: Sent) -> str:
+    """Whoever bills the call sets its price: an upstream named `groq` speaks OpenAI's format at its own rates."""
+    maker = sent.wire_format.PROVIDER
+    return maker if sent.upstream in maker.split(".") else sent.upstream

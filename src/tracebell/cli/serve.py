@@ -2,13 +2,15 @@
 
 import logging
 import os
+import resource
 import signal
 import socket
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 
 import uvicorn
+from fastapi import FastAPI
 from sqlalchemy.exc import DatabaseError
 
 from tracebell.accounts.first_start import FirstStart, set_up
@@ -39,19 +41,34 @@ class Server:
 
     def run(self) -> None:
         """Until SIGTERM or Ctrl-C."""
-        config = uvicorn.Config(
-            create_app(self.installation, self.grpc),
-            log_config=None,
-            access_log=False,
-            server_header=False,
-            timeout_graceful_shutdown=DRAIN_SECONDS,
-            timeout_keep_alive=75,  # longer than exporters pause between batches
-        )
-        server = uvicorn.Server(config)
+        _allow_many_connections()
+        server = http_server(create_app(self.installation, self.grpc))
         for stop in (signal.SIGINT, signal.SIGTERM):  # uvicorn raises the signal again once it has drained
             signal.signal(stop, server.handle_exit)
         with supervised_worker(self.installation.settings):
             server.run([self.listener])
+
+
+def http_server(app: FastAPI) -> uvicorn.Server:
+    # The proxy's addresses hold keys. With `access_log` off, uvicorn would still write to a handler added later.
+    logging.getLogger("uvicorn.access").disabled = True
+    config = uvicorn.Config(
+        app,
+        log_config=None,
+        access_log=False,
+        server_header=False,
+        date_header=False,  # the application adds it, except to relayed replies
+        timeout_graceful_shutdown=DRAIN_SECONDS,
+        timeout_keep_alive=75,  # longer than exporters pause between batches
+    )
+    return uvicorn.Server(config)
+
+
+def _allow_many_connections() -> None:
+    """Each relayed call holds two sockets, and the usual soft limit is 1,024."""
+    _, hard_limit = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with suppress(ValueError, OSError):  # macOS refuses its own hard limit
+        resource.setrlimit(resource.RLIMIT_NOFILE, (hard_limit, hard_limit))
 
 
 def run_server(settings: Settings, host: str, port: int) -> None:

@@ -11,6 +11,7 @@ from tracebell.service.installation import Installation
 from tracebell.web import api, errors, health, otlp, pages
 from tracebell.web.grpc import GrpcListener
 from tracebell.web.mcp import endpoint as mcp_endpoint
+from tracebell.web.proxy import ProxyFirst, open_relay
 
 
 def create_app(installation: Installation, grpc: GrpcListener | None = None) -> FastAPI:
@@ -20,7 +21,8 @@ def create_app(installation: Installation, grpc: GrpcListener | None = None) -> 
             installation.database, installation.spans, installation.vault, installation.clock
         )
         with writer, grpc.serving(installation, writer) if grpc else nullcontext():
-            yield
+            async with open_relay(installation, writer) as app.state.relay:
+                yield
 
     # FastAPI's own documentation pages load their scripts from a CDN.
     app = FastAPI(title="tracebell", version=version("tracebell"), lifespan=lifespan, docs_url=None, redoc_url=None)
@@ -30,4 +32,5 @@ def create_app(installation: Installation, grpc: GrpcListener | None = None) -> 
         app.include_router(router)
     app.router.routes.append(mcp_endpoint.route)
     pages.install(app)
+    app.add_middleware(ProxyFirst)
     return app

@@ -39,6 +39,8 @@ class _Session(requests.Session):
 
 
 class Sender(SpanProcessor):
+    _lost_any: bool
+
     def __init__(self, url: str, key: str, capture_content: bool) -> None:
         self._url, self._key, self._capture_content = url, key, capture_content
         self._start()

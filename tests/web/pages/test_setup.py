@@ -14,6 +14,7 @@ from support.browser import CHROMIUM, chromium
 from support.clock import NOW
 from support.dashboard import address_of
 from support.pipeline import Pipeline
+from support.provider import Provider
 from support.receiver import Receiver
 from support.server import Server, wait_until
 from tracebell.clock import MINUTE
@@ -38,6 +39,10 @@ def ways(reply):
     return {way: html.unescape(panel) for way, panel in panels}
 
 
+def run_snippet(snippet, **variables):
+    subprocess.run(["sh", "-c", snippet.inner_text()], check=True, env={"PATH": os.environ["PATH"], **variables})
+
+
 def test_a_new_key_fills_every_snippet_once(owner, installation, page):
     before, made, after = owner.get(page), owner.submit(page, page=page), owner.get(page)
     key = re.search(r"rfk_proj_\w+", made.text)[0]
@@ -60,7 +65,18 @@ def test_the_wait_ends_with_a_link_to_the_trace(owner, pipeline, page):
 
     assert done(reply) == ["key", "trace"]
     assert f'/traces/{spans[0].trace_id}">&lt;img' in reply.text
-    assert "data-live" not in reply.text
+    assert 'id="step-trace" class="step done">' in reply.text  # and no longer live
+
+
+def test_the_last_step_is_not_done_by_an_alert_that_is_still_queued(owner, pipeline, page):
+    assert "Waiting for an incident" in owner.get(page).text
+    pipeline.sweep(otlp.run(NOW - MINUTE, *3 * [otlp.llm(model=MARKUP)]))
+
+    reply = owner.get(page)
+
+    assert "retry_storm · &lt;img" in reply.text
+    assert 'id="first-alert" data-live' in reply.text
+    assert "alert" not in done(reply)
 
 
 def test_a_first_channel_is_tested_at_once(owner, pipeline, page):
@@ -94,7 +110,12 @@ def test_another_projects_channel_is_not_found(owner, installation, page):
 
 @pytest.mark.skipif(not (CHROMIUM and shutil.which("curl")), reason="needs Chromium and curl")
 def test_the_steps_turn_green_by_themselves(tmp_path):
-    with Receiver(tmp_path) as receiver, Server(tmp_path, receiver=receiver) as server, chromium() as browser:
+    with (
+        Receiver(tmp_path) as receiver,
+        Provider() as provider,
+        Server(tmp_path, receiver=receiver, upstreams=provider.upstreams) as server,
+        chromium() as browser,
+    ):
         origin, installation = f"http://127.0.0.1:{server.port}", Installation.open(Settings(data=server.data))
         session = session_of(installation, add_user(installation, "owner"))
         installation.database.close()
@@ -104,11 +125,9 @@ def test_the_steps_turn_green_by_themselves(tmp_path):
 
         with tab.expect_navigation():
             tab.get_by_role("button", name="Make an ingest key").click()
-        tab.get_by_role("tab", name="OpenTelemetry").press("ArrowLeft")
-        expect(tab.locator("#way-environment")).to_be_hidden()
-        subprocess.run(
-            ["sh", "-c", tab.locator("#way-curl pre").inner_text()], check=True, env={"PATH": os.environ["PATH"]}
-        )
+        tab.get_by_role("tab", name="Proxy").press("ArrowLeft")
+        expect(tab.locator("#way-proxy")).to_be_hidden()
+        run_snippet(tab.locator("#way-curl pre"))
         expect(tab.locator("#step-trace.done")).to_contain_text("chat sample-model", timeout=20_000)
         [incident] = wait_until(lambda: server.api.get("/incidents").json()["items"])
         assert (incident["detector"], incident["failure_class"]) == ("truncation", "sample-model")
@@ -119,3 +138,11 @@ def test_the_steps_turn_green_by_themselves(tmp_path):
         tab.get_by_label("Slack webhook URL").fill(receiver.url)
         tab.get_by_role("button", name="Add and test").click()
         expect(tab.locator("#step-channel.done")).to_contain_text("Sent", timeout=20_000)
+
+        with tab.expect_navigation():
+            tab.get_by_role("button", name="Fill in a new key").click()
+        run_snippet(tab.locator("#step-alert pre"), OPENAI_API_KEY="sk-mine")
+        expect(tab.locator("#first-alert .alerted")).to_contain_text("truncation · gpt-4o-mini", timeout=20_000)
+        assert [request.headers["Authorization"] for request in provider.requests] == ["Bearer sk-mine"]
+        [_test, alert] = receiver.requests
+        assert "gpt-4o-mini" in alert.json["text"]

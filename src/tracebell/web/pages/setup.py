@@ -1,7 +1,8 @@
-"""From an empty project to a first trace and a first alert, in three steps."""
+"""From an empty project to a first trace and a first alert, in four steps."""
 
 from fastapi import Response
 
+from tracebell.alerts.alert import Event
 from tracebell.errors import Invalid
 from tracebell.service import channels, deliveries, keys, traces
 from tracebell.service.keys import NewKey
@@ -19,8 +20,10 @@ SETUP = f"{PROJECT}/setup"
 KEY_PLACEHOLDER = "YOUR_INGEST_KEY"
 
 WAYS_IN = {
+    "proxy": "Proxy",
+    "sdk": "Python SDK",
     "environment": "OpenTelemetry",
-    "python": "Python",
+    "python": "OpenInference",
     "collector": "Collector",
     "send": "Trace files",
     "curl": "Try it with curl",
@@ -61,6 +64,7 @@ def send_test(visit: Visiting, project: InProject, channel_id: Id) -> Response:
 def _render(visit: Visit, project: ProjectView, draft: Draft, new_key: str | None = None) -> Response:
     installation, actor, one = visit.installation, visit.actor, Paging(limit=1)
     every_channel = channels.every_of(installation, actor, project.id)
+    recent = deliveries.log_of(installation, actor, project.id, Paging()).items
     return visit.render(
         "setup/page.html",
         draft.status,
@@ -76,6 +80,7 @@ def _render(visit: Visit, project: ProjectView, draft: Draft, new_key: str | Non
             for channel in every_channel
             for delivery in deliveries.list_of(installation, actor, channel.id, one).items
         },
+        real_alerts=[delivery for delivery in recent if delivery.event is Event.OPENED],
         draft=draft,
         why_no_email=channels.why_no_email(installation),
     )

@@ -108,7 +108,7 @@ def test_embeddings_add_to_cost_and_are_no_storm(provider, project):
 
     assert made.data[0].embedding == [0.25, -0.5]
     [trace] = project.traces()
-    assert (trace["llm_calls"], trace["cost_usd"]) == (0, list_price("text-embedding-3-small", input_tokens=200_000))
+    assert (trace["llm_calls"], trace["cost_usd"]) == (0, 0.004)  # at $0.02 a million tokens
     assert project.incidents() == set()
 
 

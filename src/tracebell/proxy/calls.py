@@ -57,7 +57,8 @@ def read_call(seen: Exchange | Refused) -> Call:
             size += len(body)
             answer = sent.wire_format.read_answer(seen.status, body, is_event_stream=seen.is_event_stream)
     facts, error = _outcome(seen, answer)
-    facts = replace(facts, provider=_provider(sent), request_model=ask.model, token_cap=ask.token_cap)
+    # Whoever bills the call sets its price: an upstream named `groq` speaks OpenAI's format at its own rates.
+    facts = replace(facts, provider=sent.upstream, request_model=ask.model, token_cap=ask.token_cap)
     reply = answer.reply if answer else None
     return Call(sent=sent, ask=ask, end=seen.end, size=size, facts=facts, reply=reply, status=seen.status, error=error)
 
@@ -86,9 +87,3 @@ def _outcome(exchange: Exchange, answer: Answer | None) -> tuple[LlmFacts, str |
     else:
         return facts, None
     return replace(facts, error_kind=kind), message
-
-
-def _provider(sent: Sent) -> str:
-    """Whoever bills the call sets its price: an upstream named `groq` speaks OpenAI's format at its own rates."""
-    maker = sent.wire_format.PROVIDER
-    return maker if sent.upstream in maker.split(".") else sent.upstream

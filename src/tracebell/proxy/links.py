@@ -98,17 +98,17 @@ def _find(memory: Memory, clues: Clues, now: int) -> tuple[str | None, Remembere
     if clues.trace_id or clues.session:
         named = clues.trace_id or next((call.trace_id for call in memory.under(clues.session, now)), None)
         within = [[call for call in calls if call.trace_id == named] for calls in sure + likely]
-        if calls := next(filter(None, within), None):
+        if calls := _first(within):
             return named, _waiting(calls, clues, now) or calls[0]
-        return named, _waiting(_if_one_trace(next(filter(None, sure), [])), clues, now)
+        return named, _waiting(_if_one_trace(_first(sure)), clues, now)
 
-    if calls := next(filter(None, sure), []):
+    if calls := _first(sure):
         # Where strangers got the same reply, each copy of it is continued once, so they never gather in one trace.
         earlier = _waiting(calls, clues, now)
         if not (earlier or clues.ask.resumes):
             earlier = next(iter(_if_one_trace(calls)), None)
     else:
-        open_ends = [call for call in next(filter(None, likely), []) if not call.continued]
+        open_ends = [call for call in _first(likely) if not call.continued]
         earlier = _waiting(_if_one_trace(open_ends), clues, now)
     if earlier:
         return earlier.trace_id, earlier
@@ -116,6 +116,11 @@ def _find(memory: Memory, clues: Clues, now: int) -> tuple[str | None, Remembere
         if attempt.failed or clues.is_distinctive:
             return attempt.trace_id, next((call for call in calls if call.trace_id == attempt.trace_id), None)
     return None, None
+
+
+def _first(found: list[list[Remembered]]) -> list[Remembered]:
+    """The calls under the best key that has any."""
+    return next(filter(None, found), [])
 
 
 def _waiting(calls: list[Remembered], clues: Clues, now: int) -> Remembered | None:

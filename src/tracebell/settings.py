@@ -113,6 +113,10 @@ class Settings(BaseSettings):
     model_config = SettingsConfigDict(env_prefix=PREFIX, env_ignore_empty=True, frozen=True)
 
     data: Path = Path("tracebell-data")
+    database_url: SecretStr | None = None
+    clickhouse_url: SecretStr | None = None
+    clickhouse_cluster: Annotated[str, Field(pattern=r"^[\w-]+$")] | None = None
+    heartbeat_url: SecretStr | None = None
     admin_token: SecretStr | None = None
     base_url: WebAddress = "http://127.0.0.1:4318"
     grpc_port: Annotated[int, Field(ge=0, le=65_535)] = 4317

@@ -9,6 +9,7 @@ from support.accounts import add_user, session_of
 from support.clock import FakeClock
 from support.dashboard import Visitor
 from support.pipeline import Pipeline
+from support.postgres import Postgres
 from tracebell.accounts import passwords
 from tracebell.secrets import Vault
 from tracebell.service.installation import Installation
@@ -24,6 +25,25 @@ settings.load_profile("seeded")
 
 def pytest_addoption(parser):
     parser.addoption("--no-skips", action="store_true", help="fail a test that would be skipped")
+    parser.addoption(
+        "--backend",
+        choices=["sqlite", "postgresql", "clickhouse"],
+        default="sqlite",
+        help="what the `database` and `installation` fixtures store in; clickhouse is embedded, and holds only spans",
+    )
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "slow: a fault test with real processes, left to `make test-faults`")
+    config.addinivalue_line("markers", "backends(*names): about these backends alone, and deselected on the others")
+
+
+def pytest_collection_modifyitems(config, items):
+    def applies(item):
+        return all(config.getoption("--backend") in marker.args for marker in item.iter_markers("backends"))
+
+    config.hook.pytest_deselected(items=[item for item in items if not applies(item)])
+    items[:] = filter(applies, items)
 
 
 @pytest.hookimpl(wrapper=True)
@@ -59,14 +79,52 @@ def _migrated_folder(tmp_path_factory):
     return folder
 
 
+@pytest.fixture(scope="session")
+def backend(request):
+    return request.config.getoption("--backend")
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    with Postgres() as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def _migrated_template(postgres):
+    database = Database(postgres.create("migrated"))
+    migrate(database)
+    database.close()
+    return "migrated"
+
+
 @pytest.fixture
-def data_folder(_migrated_folder, tmp_path):
-    return shutil.copytree(_migrated_folder, tmp_path / "data")
+def postgres_url(postgres, _migrated_template):
+    """A migrated PostgreSQL database, whatever the backend."""
+    with postgres.database(_migrated_template) as url:
+        yield url
+
+
+@pytest.fixture
+def data_folder(request, backend, tmp_path, monkeypatch):
+    """Also sets the variables that lead any `Settings` of this test to the backend."""
+    if backend == "postgresql":
+        monkeypatch.setenv("TRACEBELL_DATABASE_URL", request.getfixturevalue("postgres_url"))
+        (tmp_path / "data").mkdir()
+        return tmp_path / "data"
+    if backend == "clickhouse":
+        monkeypatch.setenv("TRACEBELL_CLICKHOUSE_URL", request.getfixturevalue("clickhouse_url"))
+    return shutil.copytree(request.getfixturevalue("_migrated_folder"), tmp_path / "data")
+
+
+@pytest.fixture
+def clickhouse_url(tmp_path):
+    return f"chdb:{tmp_path / 'clickhouse'}"
 
 
 @pytest.fixture
 def database(data_folder):
-    database = Database(data_folder)
+    database = Database(os.environ.get("TRACEBELL_DATABASE_URL", data_folder))
     yield database
     database.close()
 

@@ -31,5 +31,18 @@ class Installation:
             vault = Vault.open(settings)
         except OSError as error:
             raise Invalid(f"cannot use the data folder {settings.data}: {error.strerror}") from None
-        database = Database(settings.data)
-        return cls(settings, database, vault, SqlSpanStore(database), clock)
+        database = Database(settings.database_url.get_secret_value() if settings.database_url else settings.data)
+        return cls(settings, database, vault, _span_store(settings, database), clock)
+
+    @property
+    def allows_one_process(self) -> bool:
+        """An embedded ClickHouse locks its folder."""
+        return getattr(self.spans, "is_embedded", False)
+
+
+def _span_store(settings: Settings, database: Database) -> SpanStore:
+    if not settings.clickhouse_url:
+        return SqlSpanStore(database)
+    from tracebell.storage.clickhouse.store import ClickHouseSpanStore  # needs an extra
+
+    return ClickHouseSpanStore.open(settings.clickhouse_url.get_secret_value(), settings.clickhouse_cluster)

@@ -1,59 +1,67 @@
-"""Connections and transactions."""
+"""Connections, transactions and the locks between them."""
 
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from enum import IntEnum
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
 
-from sqlalchemy import URL, BigInteger, ColumnElement, Connection, Dialect, Table, cast, create_engine, event, exc, func
-from sqlalchemy.dialects import sqlite
+from sqlalchemy import BigInteger, ColumnElement, Connection, Dialect, Table, case, cast, exc, func, select
+from sqlalchemy.dialects import postgresql, sqlite
 
 from tracebell.errors import Unavailable
+from tracebell.storage.engines import open_engine
 
 DATABASE_FILE = "tracebell.db"
-LOCK_WAIT_SECONDS = 8  # under the ten seconds after which an exporter gives up
 
-_PRAGMAS = (
-    "auto_vacuum = INCREMENTAL",
-    "journal_mode = WAL",
-    "synchronous = FULL",
-    "foreign_keys = ON",
-    "wal_autocheckpoint = 8000",
-    "journal_size_limit = 67108864",
-)
+_LOCK_SPACE = 0x7462_0000  # apart from the advisory locks of other programs
+_LONGEST_PAUSE = "60s"  # after which a frozen process loses its transaction, and so its locks
+# A standby that takes no writes, a pause past that limit, a missing right or table, and damaged data.
+_SERVER_FAULTS = ("25006", "25P03", "42501", "42P01", "XX000", "XX001", "XX002")
 
 T = TypeVar("T")
 
 
+class Lane(IntEnum):
+    """Kinds of write that PostgreSQL may run side by side. SQLite runs all writes one at a time."""
+
+    INGEST = 1
+    """Waits for no other write, so it must be right by row locks alone."""
+    INCIDENTS = 2
+    DERIVED_ROWS = 3
+    DELIVERIES = 4
+    SCHEDULE = 5
+    STOPS = 6
+
+
 class Database:
-    def __init__(self, folder: Path) -> None:
-        url = URL.create("sqlite", database=str(folder / DATABASE_FILE))
-        self.engine = create_engine(
-            url,
-            connect_args={"timeout": LOCK_WAIT_SECONDS, "isolation_level": None},
-            max_overflow=-1,
-            pool_use_lifo=True,
-            hide_parameters=True,
-        )
-        event.listen(self.engine, "connect", _configure)
+    def __init__(self, folder_or_url: Path | str) -> None:
+        """A path is a folder for SQLite, and text is a URL. Nothing is connected until it is used."""
+        self.engine = open_engine(folder_or_url / DATABASE_FILE if isinstance(folder_or_url, Path) else folder_or_url)
+        self.is_sqlite = self.engine.dialect.name == "sqlite"
         self._thread = threading.local()
 
     @contextmanager
     def read(self) -> Iterator[Connection]:
         """A consistent view, which blocks no writer."""
-        with self._transaction("BEGIN") as connection:
+        begin = "BEGIN" if self.is_sqlite else "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"
+        with self._transaction(begin) as connection:
             yield connection
 
     @contextmanager
-    def write(self) -> Iterator[Connection]:
-        """Takes the write lock at once, and commits durably at the end. Do no network work inside."""
+    def write(self, lane: Lane | None = None, project_id: int = 0) -> Iterator[Connection]:
+        """Takes its lock at once, and commits durably at the end. Do no network work inside.
+
+        With no lane, only ingest runs beside it, so what it reads stays true until it commits. In a lane, it excludes
+        just the writes with no lane and those of the same lane and project.
+        """
         if getattr(self._thread, "writing", False):
             raise RuntimeError("a write transaction inside another would wait for itself")
         self._thread.writing = True
         try:
-            with self._transaction("BEGIN IMMEDIATE") as connection:
+            with self._transaction("BEGIN IMMEDIATE" if self.is_sqlite else _begin(lane, project_id)) as connection:
                 yield connection
         finally:
             self._thread.writing = False
@@ -63,24 +71,56 @@ class Database:
 
     @contextmanager
     def _transaction(self, begin: str) -> Iterator[Connection]:
+        is_connected = False
         try:
             with self.engine.begin() as connection:
+                is_connected = True
                 connection.exec_driver_sql(begin)
                 yield connection
-        except exc.DatabaseError as error:
-            if type(error) not in (exc.OperationalError, exc.DatabaseError):
+        except exc.TimeoutError as error:
+            raise Unavailable("the database failed: every connection to it is busy") from error
+        except exc.DBAPIError as error:
+            if is_connected and not is_outage(error):
                 raise  # a fault in the statement, which would only fail again
-            raise Unavailable(f"the database failed: {error.orig}") from error
+            reason = str(error.orig).strip().partition("\n")[0]
+            raise Unavailable(f"the database failed: {reason}") from error
 
 
-def _configure(connection: Any, _record: Any) -> None:
-    for pragma in _PRAGMAS:
-        connection.execute(f"PRAGMA {pragma}")
+def _begin(lane: Lane | None, project_id: int) -> str:
+    """Each statement sees the latest commits, so those after a lock see all that its last holder wrote."""
+    begin = f"BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL idle_in_transaction_session_timeout = '{_LONGEST_PAUSE}'"
+    if lane is Lane.INGEST:
+        return begin
+    if lane is None:
+        return f"{begin}; SELECT pg_advisory_xact_lock({_LOCK_SPACE}, 0)"
+    own = f"pg_advisory_xact_lock({_LOCK_SPACE + lane}, {project_id % 2**31})"
+    return f"{begin}; SELECT pg_advisory_xact_lock_shared({_LOCK_SPACE}, 0); SELECT {own}"
 
 
-def upsert(connection: Connection, table: Table) -> sqlite.Insert:
+def is_outage(error: BaseException) -> bool:
+    """Whether the database is at fault, and not the statement. A deadlock and a lock timeout count."""
+    return isinstance(error, exc.DBAPIError) and (
+        type(error) in (exc.OperationalError, exc.DatabaseError)
+        or error.connection_invalidated
+        or getattr(error.orig, "sqlstate", None) in _SERVER_FAULTS
+    )
+
+
+def upsert(connection: Connection, table: Table) -> sqlite.Insert | postgresql.Insert:
     """An insert that can take `on_conflict_do_update`."""
-    return sqlite.insert(table)
+    return sqlite.insert(table) if connection.dialect.name == "sqlite" else postgresql.insert(table)
+
+
+def least(one: ColumnElement[int], other: ColumnElement[int]) -> ColumnElement[int]:
+    return case((other < one, other), else_=one)
+
+
+def continue_numbering(connection: Connection, table: Table, last_used: int = 0) -> None:
+    """After rows were inserted with their ids. SQLite notices those by itself, and PostgreSQL does not."""
+    if connection.dialect.name == "sqlite" or (column := table.autoincrement_column) is None:
+        return
+    if last := max(last_used, connection.scalar(select(func.max(column))) or 0):
+        connection.execute(select(func.setval(func.pg_get_serial_sequence(table.name, column.name), last)))
 
 
 def total(column: ColumnElement[Any]) -> ColumnElement[int]:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from sqlalchemy import ColumnElement, Connection, bindparam, exists, func, select
 
 from tracebell.clock import MINUTE, SECOND
-from tracebell.storage.database import upsert
+from tracebell.storage.database import least, upsert
 from tracebell.storage.schema import due_traces, projects
 
 SETTLES_AFTER = 2 * SECOND
@@ -50,7 +50,7 @@ def mark(connection: Connection, project_id: int, arrivals: Sequence[Arrival], n
         project_id=project_id, unswept_since=now, last_arrival=now, rests_until=0, leased_until=0
     )
     changes = {
-        "start": func.min(_marks.start, insert.excluded.start),
+        "start": least(_marks.start, insert.excluded.start),
         "unswept_since": func.coalesce(_marks.unswept_since, now),
         "last_arrival": now,
         "arrivals": _marks.arrivals + insert.excluded.arrivals,

@@ -42,6 +42,8 @@ class Project(Struct, frozen=True, kw_only=True):
     max_trace_calls: int | None = None
     stop_on_loops: bool = False
     stop_at_budget: bool = False
+    archived_at: int | None = None
+    """An archived project can be read, but takes no spans and sends no alerts."""
 
     @property
     def guards_traces(self) -> bool:

@@ -50,6 +50,10 @@ def numbered(name: str, *parts: Any) -> Table:
     return Table(name, metadata, Column("id", Serial, primary_key=True), *parts, sqlite_autoincrement=True)
 
 
+installation_notes = Table(
+    "installation_notes", metadata, Column("name", Text, primary_key=True), required("value", Text)
+)
+
 workspaces = numbered("workspaces", required("name", Text), required("created_at", BigInteger))
 
 projects = numbered(
@@ -66,6 +70,8 @@ projects = numbered(
     Column("max_trace_calls", Integer),
     required("stop_on_loops", Boolean, default=False),
     required("stop_at_budget", Boolean, default=False),
+    Column("archived_at", BigInteger),
+    Column("deleted_at", BigInteger),  # the row stays, unseen, until retention has removed the project's data
 )
 
 stops = Table(
@@ -135,6 +141,7 @@ due_traces = Table(
     required("arrivals", Integer),
     required("rests_until", BigInteger),
     required("leased_until", BigInteger),
+    required("open_claims", Integer, default=0),  # more than one means that a worker died while it held the trace
     partial_index("ix_due_traces_unswept", "unswept_since IS NOT NULL", "project_id", "start"),
     partial_index("ix_due_traces_idle", "unswept_since IS NULL", "last_arrival"),
     sqlite_with_rowid=False,
@@ -149,6 +156,8 @@ sweep_states = Table(
     required("requested_at", BigInteger, default=0),
     required("answered_at", BigInteger, default=0),
 )
+
+pulses = Table("pulses", metadata, Column("part", Text, primary_key=True), required("at", BigInteger))
 
 detector_errors = Table(
     "detector_errors",

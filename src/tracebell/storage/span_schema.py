@@ -12,9 +12,11 @@ span_blocks = Table(
     required("trace_id", LargeBinary),
     required("span_count", Integer),
     required("format", SmallInteger),
+    Column("dated", BigInteger),  # empty once the content is dropped, so that retention does not meet it again
     required("facts", LargeBinary),
     required("content", LargeBinary),
     Index(None, "project_id", "trace_id"),
+    partial_index("ix_span_blocks_dated", "dated IS NOT NULL", "project_id", "dated"),
 )
 
 traces = Table(
@@ -123,6 +125,7 @@ releases = Table(
     Column("project_id", BigInteger, primary_key=True),
     Column("name", Text, primary_key=True),
     required("first_seen", BigInteger),
+    required("last_seen", BigInteger),
     Index(None, "project_id", "first_seen"),
 )
 

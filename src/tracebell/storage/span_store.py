@@ -6,6 +6,7 @@ A method that takes a `connection` joins the caller's transaction, if the store 
 from collections.abc import Sequence
 from typing import NamedTuple, Protocol
 
+import zstandard
 from sqlalchemy import Connection
 
 from tracebell.model.history import Bucket, History, Subject
@@ -13,7 +14,15 @@ from tracebell.model.span import Span
 from tracebell.model.summary import TraceSummary
 from tracebell.model.trace import Trace
 from tracebell.model.trace_filter import EVERY_TRACE, TraceFilter
-from tracebell.storage.blocks import PackedBlock
+from tracebell.storage.blocks import PackedBlock, unpack_facts
+
+NO_CONTENT = zstandard.compress(b"")
+"""A block's content once it is dropped: an OTLP request with no spans."""
+
+
+def date_of(block: PackedBlock) -> int:
+    """When its last span ended. A span from the future counts from when it came."""
+    return max([min(span.end, span.received) for span in unpack_facts(block.facts)])
 
 
 class Totals(NamedTuple):
@@ -33,7 +42,16 @@ class SpanStore(Protocol):
         """Each trace's spans as they came, repeats included. Traces with none are left out."""
 
     def read_content(self, connection: Connection, project_id: int, trace_id: str, span_id: str) -> bytes | None:
-        """The content of the first block that holds the span."""
+        """The content of the first block that holds the span, unless it was dropped."""
+
+    def read_blocks(self, connection: Connection, project_id: int, trace_ids: Sequence[str]) -> list[PackedBlock]:
+        """Each trace's blocks as they came."""
+
+    def stored_ids(self, connection: Connection, project_id: int, after: str | None, limit: int) -> list[str]:
+        """The traces that have a block, swept or not, in the order of their ids."""
+
+    def expired(self, connection: Connection, project_id: int, before: int, limit: int) -> list[str]:
+        """Some of the traces that still have content, and whose every block's `date_of` is before that time."""
 
     def replace_derived(self, project_id: int, traces: Sequence[Trace], swept_at: int) -> None:
         """Replace each trace's summary and calls, unless a later sweep has already done so."""
@@ -58,5 +76,14 @@ class SpanStore(Protocol):
         """By start and then id, the latest first."""
 
     def get_trace(self, connection: Connection, project_id: int, trace_id: str) -> TraceSummary | None: ...
+
+    def delete_traces(self, connection: Connection, project_id: int, trace_ids: Sequence[str]) -> None:
+        """Their blocks and derived rows. Totals and history then leave them out."""
+
+    def drop_content(self, connection: Connection, project_id: int, trace_ids: Sequence[str]) -> None:
+        """Put `NO_CONTENT` in their blocks. Facts and derived rows stay."""
+
+    def prune(self, connection: Connection, project_id: int, before: int) -> None:
+        """Delete what deleted traces left from before that time: empty sums, caches, and releases not seen since."""
 
     def delete_project(self, connection: Connection, project_id: int) -> None: ...

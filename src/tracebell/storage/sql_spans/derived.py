@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 from msgspec import msgpack, structs
-from sqlalchemy import Connection, Table, select
+from sqlalchemy import Connection, Table, case, select
 
 from tracebell.clock import HOUR, MILLISECOND
 from tracebell.model.summary import TraceSummary
@@ -66,22 +66,26 @@ def replace(connection: Connection, project_id: int, rows: Sequence[TraceRows], 
     sums.add_traces([(row.summary.start, row.summary.failed, row.summary.span_count) for row in rows], +1)
     sums.add_calls(call_rows, +1)
     sums.store(connection)
-    _note_releases(connection, project_id, [row.summary for row in rows])
+    _note_releases(connection, project_id, [row.summary for row in rows], swept_at)
 
 
-def _note_releases(connection: Connection, project_id: int, summaries: Sequence[TraceSummary]) -> None:
-    first_seen: dict[str, int] = {}
+def _note_releases(connection: Connection, project_id: int, summaries: Sequence[TraceSummary], now: int) -> None:
+    starts: dict[str, list[int]] = defaultdict(list)
     for summary in summaries:
         if summary.release:
-            first_seen[summary.release] = min(summary.start, first_seen.get(summary.release, summary.start))
-    if first_seen:
+            starts[summary.release].append(summary.start)
+    if starts:
         insert = upsert(connection, releases)
-        start = insert.excluded.first_seen
-        statement = insert.on_conflict_do_update(
-            index_elements=releases.primary_key, set_={"first_seen": start}, where=start < releases.c.first_seen
-        )
-        rows = [{"project_id": project_id, "name": name, "first_seen": at} for name, at in sorted(first_seen.items())]
-        connection.execute(statement, rows)
+        old, new = releases.c, insert.excluded
+        widened = {
+            "first_seen": case((new.first_seen < old.first_seen, new.first_seen), else_=old.first_seen),
+            "last_seen": case((new.last_seen > old.last_seen, new.last_seen), else_=old.last_seen),
+        }
+        rows = [
+            {"project_id": project_id, "name": name, "first_seen": min(seen), "last_seen": min(max(seen), now)}
+            for name, seen in sorted(starts.items())
+        ]
+        connection.execute(insert.on_conflict_do_update(index_elements=releases.primary_key, set_=widened), rows)
 
 
 def remove(connection: Connection, project_id: int, trace_ids: Sequence[bytes], sums: "HourlySums") -> None:

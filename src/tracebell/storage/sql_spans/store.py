@@ -14,8 +14,8 @@ from tracebell.model.trace_filter import EVERY_TRACE, TraceFilter
 from tracebell.storage.blocks import PackedBlock, unpack_content, unpack_facts
 from tracebell.storage.database import Database, chunks, insert_rows, total
 from tracebell.storage.span_schema import SPAN_TABLES, hourly_calls, hourly_traces, span_blocks, traces
-from tracebell.storage.span_store import Totals
-from tracebell.storage.sql_spans import derived, series
+from tracebell.storage.span_store import Totals, date_of
+from tracebell.storage.sql_spans import derived, removal, series
 from tracebell.storage.sql_spans.history import SqlHistory
 
 _SUMMARIES = select(*traces.c[TraceSummary.__struct_fields__])
@@ -26,7 +26,7 @@ class SqlSpanStore:
         self._database = database
 
     def append(self, connection: Connection, blocks: Sequence[PackedBlock]) -> None:
-        insert_rows(connection, span_blocks, blocks)
+        insert_rows(connection, span_blocks, [(*block[:4], date_of(block), *block[4:]) for block in blocks])
 
     def stored_counts(self, connection: Connection, project_id: int, trace_ids: Sequence[str]) -> dict[str, int]:
         query = select(span_blocks.c.trace_id, total(span_blocks.c.span_count)).group_by(span_blocks.c.trace_id)
@@ -44,8 +44,20 @@ class SqlSpanStore:
         for block_id, facts in _blocks_of(connection, query, project_id, [trace_id]):
             if any(span.span_id == span_id for span in unpack_facts(facts)):
                 content = select(span_blocks.c.content).where(span_blocks.c.id == block_id)
-                return unpack_content(connection.execute(content).scalar_one())
+                return unpack_content(connection.execute(content).scalar_one()) or None
         return None
+
+    def read_blocks(self, connection: Connection, project_id: int, trace_ids: Sequence[str]) -> list[PackedBlock]:
+        query = select(*span_blocks.c[PackedBlock._fields]).order_by(span_blocks.c.trace_id, span_blocks.c.id)
+        return [PackedBlock(*row) for row in _blocks_of(connection, query, project_id, trace_ids)]
+
+    def stored_ids(self, connection: Connection, project_id: int, after: str | None, limit: int) -> list[str]:
+        ids = span_blocks.c.trace_id
+        query = select(ids).where(span_blocks.c.project_id == project_id, ids > bytes.fromhex(after or ""))
+        return [trace_id.hex() for trace_id in connection.scalars(query.distinct().order_by(ids).limit(limit))]
+
+    def expired(self, connection: Connection, project_id: int, before: int, limit: int) -> list[str]:
+        return removal.expired(connection, project_id, before, limit)
 
     def replace_derived(self, project_id: int, traces: Sequence[Trace], swept_at: int) -> None:
         rows = [derived.rows_of(project_id, trace, swept_at) for trace in traces]
@@ -90,14 +102,23 @@ class SqlSpanStore:
         row = connection.execute(query).first()
         return _summary(row) if row else None
 
+    def delete_traces(self, connection: Connection, project_id: int, trace_ids: Sequence[str]) -> None:
+        removal.delete_traces(connection, project_id, trace_ids)
+
+    def drop_content(self, connection: Connection, project_id: int, trace_ids: Sequence[str]) -> None:
+        removal.drop_content(connection, project_id, trace_ids)
+
+    def prune(self, connection: Connection, project_id: int, before: int) -> None:
+        removal.prune(connection, project_id, before)
+
     def delete_project(self, connection: Connection, project_id: int) -> None:
         for table in SPAN_TABLES:
             connection.execute(table.delete().where(table.c.project_id == project_id))
 
 
 def _blocks_of(
-    connection: Connection, query: Select[Any, Any], project_id: int, trace_ids: Sequence[str]
-) -> Iterator[Row[Any, Any]]:
+    connection: Connection, query: Select[*tuple[Any, ...]], project_id: int, trace_ids: Sequence[str]
+) -> Iterator[Row[*tuple[Any, ...]]]:
     for some in chunks([bytes.fromhex(trace_id) for trace_id in trace_ids]):
         yield from connection.execute(
             query.where(span_blocks.c.project_id == project_id, span_blocks.c.trace_id.in_(some))

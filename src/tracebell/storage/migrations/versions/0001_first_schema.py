@@ -72,6 +72,12 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("project_id", "metric", "model", "hour", name="pk_hourly_values"),
     )
     op.create_table(
+        "installation_notes",
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("value", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("name", name="pk_installation_notes"),
+    )
+    op.create_table(
         "password_attempts",
         sa.Column("id", Serial, nullable=False),
         sa.Column("account", sa.Text(), nullable=False),
@@ -84,10 +90,17 @@ def upgrade() -> None:
     op.create_index("ix_password_attempts_at", "password_attempts", ["at"])
     op.create_index("ix_password_attempts_network", "password_attempts", ["network"])
     op.create_table(
+        "pulses",
+        sa.Column("part", sa.Text(), nullable=False),
+        sa.Column("at", sa.BigInteger(), nullable=False),
+        sa.PrimaryKeyConstraint("part", name="pk_pulses"),
+    )
+    op.create_table(
         "releases",
         sa.Column("project_id", sa.BigInteger(), nullable=False),
         sa.Column("name", sa.Text(), nullable=False),
         sa.Column("first_seen", sa.BigInteger(), nullable=False),
+        sa.Column("last_seen", sa.BigInteger(), nullable=False),
         sa.PrimaryKeyConstraint("project_id", "name", name="pk_releases"),
     )
     op.create_index("ix_releases_project_id_first_seen", "releases", ["project_id", "first_seen"])
@@ -98,9 +111,17 @@ def upgrade() -> None:
         sa.Column("trace_id", sa.LargeBinary(), nullable=False),
         sa.Column("span_count", sa.Integer(), nullable=False),
         sa.Column("format", sa.SmallInteger(), nullable=False),
+        sa.Column("dated", sa.BigInteger(), nullable=True),
         sa.Column("facts", sa.LargeBinary(), nullable=False),
         sa.Column("content", sa.LargeBinary(), nullable=False),
         sa.PrimaryKeyConstraint("id", name="pk_span_blocks"),
+    )
+    op.create_index(
+        "ix_span_blocks_dated",
+        "span_blocks",
+        ["project_id", "dated"],
+        sqlite_where=sa.text("dated IS NOT NULL"),
+        postgresql_where=sa.text("dated IS NOT NULL"),
     )
     op.create_index("ix_span_blocks_project_id_trace_id", "span_blocks", ["project_id", "trace_id"])
     op.create_table(
@@ -244,6 +265,8 @@ def upgrade() -> None:
         sa.Column("max_trace_calls", sa.Integer(), nullable=True),
         sa.Column("stop_on_loops", sa.Boolean(), nullable=False),
         sa.Column("stop_at_budget", sa.Boolean(), nullable=False),
+        sa.Column("archived_at", sa.BigInteger(), nullable=True),
+        sa.Column("deleted_at", sa.BigInteger(), nullable=True),
         sa.ForeignKeyConstraint(
             ["workspace_id"], ["workspaces.id"], name="fk_projects_workspace_id", ondelete="CASCADE"
         ),
@@ -310,6 +333,7 @@ def upgrade() -> None:
         sa.Column("arrivals", sa.Integer(), nullable=False),
         sa.Column("rests_until", sa.BigInteger(), nullable=False),
         sa.Column("leased_until", sa.BigInteger(), nullable=False),
+        sa.Column("open_claims", sa.Integer(), nullable=False),
         sa.ForeignKeyConstraint(["project_id"], ["projects.id"], name="fk_due_traces_project_id", ondelete="CASCADE"),
         sa.PrimaryKeyConstraint("project_id", "trace_id", name="pk_due_traces"),
         sqlite_with_rowid=False,

@@ -20,7 +20,7 @@ from tracebell.clock import Clock
 from tracebell.errors import TracebellError, Unavailable
 from tracebell.secrets import Vault
 from tracebell.settings import Settings
-from tracebell.storage.database import Database
+from tracebell.storage.database import Database, Lane
 
 POLL_SECONDS = 0.2
 SEND_SECONDS = 10
@@ -96,7 +96,7 @@ class Dispatcher:
             ready = leases.ready(connection, busy_channels, self._clock())
         if not ready:
             return []
-        with self._database.write() as connection:
+        with self._database.write(Lane.DELIVERIES) as connection:
             return leases.claim(connection, ready, self._clock())
 
     async def _deliver(self, lease: Lease, https: Https) -> None:
@@ -146,7 +146,7 @@ class Dispatcher:
 
     async def _write(self, change: Callable[..., None], *arguments: object) -> None:
         def commit() -> None:
-            with self._database.write() as connection:
+            with self._database.write(Lane.DELIVERIES) as connection:
                 change(connection, *arguments)
 
         # Shielded, so that a stop cannot drop an outcome that is waiting for the thread.

@@ -28,9 +28,11 @@ QUIET_PROJECT = "Demo returns (made-up traffic)"
 
 def run_demo(port: int) -> None:
     with TemporaryDirectory(prefix="tracebell-demo-") as folder:
-        settings = load_settings(data=Path(folder))
+        throwaway = {"data": Path(folder), "database_url": None, "clickhouse_url": None, "heartbeat_url": None}
+        settings = load_settings(**throwaway)
         token = settings.admin_token.get_secret_value() if settings.admin_token else random_text(32)
-        with open_server(load_settings(data=Path(folder), admin_token=token), "127.0.0.1", port) as server:
+        settings = load_settings(**throwaway, admin_token=token)
+        with open_server(settings, "127.0.0.1", port) as server:
             link = _sign_in_link(server.installation)
             print("tracebell demo: sending a week of made-up traffic…", flush=True)
             threading.Thread(target=_fill, args=(server, server.first_start, token, link), daemon=True).start()

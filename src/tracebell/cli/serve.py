@@ -1,12 +1,13 @@
-"""`tracebell serve`: the web role in this process, and the worker in another."""
+"""`tracebell serve`: the web role in this process and the worker in another, or either role alone."""
 
+import asyncio
 import logging
 import os
 import resource
 import signal
 import socket
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 
 import uvicorn
@@ -16,7 +17,9 @@ from sqlalchemy.exc import DatabaseError
 from tracebell.accounts.first_start import FirstStart, set_up
 from tracebell.cli.logs import start_logging
 from tracebell.cli.supervisor import supervised_worker
+from tracebell.cli.worker import work_alone
 from tracebell.errors import Invalid, Unavailable
+from tracebell.secrets import KEY_FILE
 from tracebell.service import sign_in
 from tracebell.service.installation import Installation
 from tracebell.settings import Settings
@@ -39,13 +42,13 @@ class Server:
     grpc: GrpcListener | None
     first_start: FirstStart | None
 
-    def run(self) -> None:
+    def run(self, *, with_worker: bool = True) -> None:
         """Until SIGTERM or Ctrl-C."""
         _allow_many_connections()
         server = http_server(create_app(self.installation, self.grpc))
         for stop in (signal.SIGINT, signal.SIGTERM):  # uvicorn raises the signal again once it has drained
             signal.signal(stop, server.handle_exit)
-        with supervised_worker(self.installation.settings):
+        with supervised_worker(self.installation) if with_worker else nullcontext():
             server.run([self.listener])
 
 
@@ -71,8 +74,12 @@ def _allow_many_connections() -> None:
         resource.setrlimit(resource.RLIMIT_NOFILE, (hard_limit, hard_limit))
 
 
-def run_server(settings: Settings, host: str, port: int) -> None:
-    with open_server(settings, host, port) as server:
+def run_server(settings: Settings, host: str, port: int, role: str = "all") -> None:
+    """`role` is all, web or worker."""
+    if role == "worker":
+        _run_worker(settings)
+        return
+    with open_server(settings, host, port, role) as server:
         if server.first_start:
             print(describe_first_start(server, server.first_start))
         if link := sign_in.first_owner_link(server.installation):
@@ -80,31 +87,56 @@ def run_server(settings: Settings, host: str, port: int) -> None:
         if server.grpc:
             print(f"OTLP/gRPC is on {_address(host, server.grpc.port)}")
         print(f"tracebell is listening on {server.address}", flush=True)
-        server.run()
+        server.run(with_worker=role == "all")
+
+
+def _run_worker(settings: Settings) -> None:
+    """The first project is left to the web role, which shows its key."""
+    start_logging()
+    with _open_installation(settings, "worker") as installation:
+        if "base_url" not in settings.model_fields_set:
+            log.warning("links in alerts will lead to %s: set TRACEBELL_BASE_URL", settings.base_url)
+        asyncio.run(work_alone(installation))
 
 
 @contextmanager
-def open_server(settings: Settings, host: str, port: int) -> Iterator[Server]:
+def open_server(settings: Settings, host: str, port: int, role: str = "all") -> Iterator[Server]:
     start_logging()
     with _listen(host, port) as listener:
         address = _address(host, listener.getsockname()[1])
         if "base_url" not in settings.model_fields_set:
             settings = settings.model_copy(update={"base_url": address})
         grpc = _listen_for_grpc(settings, listener)
-        installation = Installation.open(settings)
-        with closing(installation.database):
-            yield Server(installation, listener, address, grpc, _prepare(installation))
+        with _open_installation(settings, role) as installation:
+            with _explained(settings), installation.database.write() as connection:
+                first_start = set_up(connection, with_token=not settings.admin_token, now=installation.clock())
+            yield Server(installation, listener, address, grpc, first_start)
 
 
-def _prepare(installation: Installation) -> FirstStart | None:
-    settings = installation.settings
+@contextmanager
+def _open_installation(settings: Settings, role: str) -> Iterator[Installation]:
+    installation = Installation.open(settings)
+    with closing(installation.database):
+        if role != "all" and installation.allows_one_process:
+            raise Invalid("an embedded ClickHouse allows one process: leave out --role, or use a ClickHouse server")
+        with _explained(settings):
+            migrate(installation.database)
+        if not installation.database.is_sqlite and not settings.secret_key:
+            log.warning(
+                "the secret key is in %s: give every host of this database the same one, as TRACEBELL_SECRET_KEY",
+                settings.data / KEY_FILE,
+            )
+        yield installation
+
+
+@contextmanager
+def _explained(settings: Settings) -> Iterator[None]:
     try:
-        migrate(installation.database)
-        with installation.database.write() as connection:
-            return set_up(connection, with_token=not settings.admin_token, now=installation.clock())
+        yield
     except (DatabaseError, Unavailable) as error:
-        reason = error.orig if isinstance(error, DatabaseError) else error
-        raise Invalid(f"cannot use the data folder {settings.data}: {reason}") from None
+        reason = str(error.orig if isinstance(error, DatabaseError) else error).partition("\n")[0]
+        place = "TRACEBELL_DATABASE_URL" if settings.database_url else f"the data folder {settings.data}"
+        raise Invalid(f"cannot use {place}: {reason}") from None
 
 
 def describe_first_start(server: Server, first_start: FirstStart) -> str:

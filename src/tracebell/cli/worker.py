@@ -1,4 +1,4 @@
-"""The worker as a child of `serve`. It stops when its standard input closes, so it cannot outlive its parent."""
+"""The worker as a process: alone, or as the child of `serve` that running this module makes."""
 
 import asyncio
 import signal
@@ -10,7 +10,17 @@ from tracebell.service.worker import work
 from tracebell.settings import load_settings
 
 
+async def work_alone(installation: Installation) -> None:
+    """Until SIGTERM or Ctrl-C."""
+    loop, stop = asyncio.get_running_loop(), asyncio.Event()
+    for each in (signal.SIGINT, signal.SIGTERM):
+        loop.add_signal_handler(each, stop.set)
+    print("tracebell's worker is running", flush=True)
+    await work(installation, stop)
+
+
 async def _work_for_parent() -> None:
+    """It stops when its standard input closes, so it cannot outlive its parent."""
     loop, stop = asyncio.get_running_loop(), asyncio.Event()
 
     def on_parent_gone() -> None:

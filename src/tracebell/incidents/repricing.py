@@ -6,7 +6,7 @@ from tracebell.accounts import prices
 from tracebell.capture.assembly import assemble
 from tracebell.capture.pricing import Prices
 from tracebell.storage import due, repricings
-from tracebell.storage.database import Database
+from tracebell.storage.database import Database, Lane
 from tracebell.storage.repricings import Repricing
 from tracebell.storage.span_store import SpanStore
 
@@ -20,7 +20,7 @@ def reprice_batch(database: Database, spans: SpanStore, project_id: int, reprici
         current = Prices(prices.of(connection, project_id))
     spans.replace_derived(project_id, [assemble(trace_id, facts, current) for trace_id, facts in stored.items()], now)
     is_over = len(batch) == len(listed) < due.BATCH_TRACES
-    with database.write() as connection:
+    with database.write(Lane.INCIDENTS, project_id) as connection:
         repricings.advance(
             connection, project_id, repricing, None if is_over else (batch[-1].start, batch[-1].trace_id)
         )

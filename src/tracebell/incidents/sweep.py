@@ -1,6 +1,7 @@
 """The sweep: claim due traces, assemble them, store what is derived, detect, and record."""
 
 import logging
+import sys
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import Any
@@ -22,12 +23,13 @@ from tracebell.incidents.repricing import reprice_batch
 from tracebell.model.firing import Firing
 from tracebell.model.trace import Trace
 from tracebell.storage import due, repricings, sweep_states
-from tracebell.storage.database import Database
+from tracebell.storage.database import Database, Lane
 from tracebell.storage.span_store import SpanStore
 from tracebell.storage.sweep_states import DetectorError
 
 BASELINE_LIFETIME = MINUTE
 REST_PER_SPAN = 200 * MICROSECOND  # so that a huge trace that keeps growing takes about a tenth of the worker
+MOST_ABANDONED_CLAIMS = 4  # one in a batch, which any crash explains, and three alone
 SWEEP_ITSELF = "sweep"
 """Stands in a detector's place for an error that is no detector's."""
 
@@ -50,9 +52,14 @@ class Sweeper:
         self._window_detectors = window_detectors
         self._baselines: dict[int, dict[Any, Any]] = {}
         self._baselines_expire = 0
+        self._interrupted: tuple[int, list[due.Claim], int] | None = None
 
     def run_once(self) -> bool:
         """Give each project one turn, so that none starves another. Returns whether there was work."""
+        if self._interrupted:
+            with self._database.write() as connection:
+                due.give_back(connection, *self._interrupted)
+            self._interrupted = None
         now = self._clock()
         if now >= self._baselines_expire:
             self._baselines, self._baselines_expire = {}, now + BASELINE_LIFETIME
@@ -63,11 +70,12 @@ class Sweeper:
             has_timed_work = due.has_quiet(connection, now) or bool(sweep_states.windows_due(connection, now))
         windows_due = []
         if has_timed_work:
-            with self._database.write() as connection:
+            with self._database.write(Lane.SCHEDULE) as connection:
                 due.wake_quiet(connection, now)
                 windows_due = sweep_states.claim_windows(connection, now)
 
         worked = has_timed_work or bool(repricing)
+        fault: Exception | None = None
         for project_id in dict.fromkeys([*requests, *waiting, *windows_due, *repricing]):
             ticket = requests.get(project_id, 0)
             try:
@@ -82,17 +90,29 @@ class Sweeper:
             except NotFound:
                 with self._database.write() as connection:  # deleted under us, perhaps before we stored its rows
                     self._spans.delete_project(connection, project_id)
+            except Unavailable:
+                raise
+            except Exception as error:
+                fault = error  # raised once the other projects have had their turn
+        if fault:
+            raise fault
         return worked
 
     def sweep_traces(self, project_id: int, requested_at: int = 0) -> bool:
         """Sweep one batch. Traces that arrived by `requested_at` need not be settled. Returns whether any was due."""
-        with self._database.write() as connection:
+        with self._database.write(Lane.INCIDENTS, project_id) as connection:
             claimed_at = self._clock()
             claims = due.claim(connection, project_id, claimed_at, requested_at)
         if requested_at:
             self._baselines.pop(project_id, None)
-        if claims:
-            self._sweep_or_set_aside(project_id, claims, claimed_at)
+        try:
+            if claims and claims[0].abandoned >= MOST_ABANDONED_CLAIMS:
+                self._set_aside(project_id, claims[0], claimed_at, f"{claims[0].abandoned} workers in a row died on it")
+            elif claims:
+                self._sweep_or_set_aside(project_id, claims, claimed_at)
+        except Unavailable:
+            self._interrupted = project_id, claims, claimed_at  # or an outage would count against these traces
+            raise
         return bool(claims)
 
     def sweep_windows(self, project_id: int, ticket: int = 0) -> None:
@@ -108,7 +128,7 @@ class Sweeper:
             for not_before in self._window_starts(project_id, detector, now):
                 detect = partial(detector.detect, Window(history, now, not_before, budget))
                 found += [(firing, not_before, detector) for firing in _guarded(detector.name, detect, errors)]
-        with self._database.write() as connection:
+        with self._database.write(Lane.INCIDENTS, project_id) as connection:
             recorder = Recorder(connection, projects.get(connection, project_id), now)
             for firing, not_before, detector in found:
                 _guarded(detector.name, partial(_record_or_undo, recorder, firing, not_before, detector), errors)
@@ -128,7 +148,7 @@ class Sweeper:
             return [0, *store.resolves_after(connection, project_id, detector.name, now - detector.restarts_within)]
 
     def _sweep_or_set_aside(self, project_id: int, claims: list[due.Claim], claimed_at: int) -> None:
-        """Halve a batch that raises, until the trace at fault stands alone. Its next span brings it back."""
+        """Halve a batch that raises, until the trace at fault stands alone."""
         try:
             self._sweep(project_id, claims, claimed_at)
         except Unavailable:
@@ -137,13 +157,17 @@ class Sweeper:
             if half := len(claims) // 2:
                 self._sweep_or_set_aside(project_id, claims[:half], claimed_at)
                 self._sweep_or_set_aside(project_id, claims[half:], claimed_at)
-                return
-            failure = DetectorError(SWEEP_ITSELF, f"trace {claims[0].trace_id} was set aside: {_describe(error)}")
-            with self._database.write() as connection:
-                projects.get(connection, project_id)  # its deletion may be what went wrong
-                log.exception("trace %s could not be swept, and was set aside", claims[0].trace_id)
-                sweep_states.note_errors(connection, project_id, [failure], self._clock())
-                due.release(connection, project_id, [_outcome(claims[0], None, claimed_at)], claimed_at)
+            else:
+                self._set_aside(project_id, claims[0], claimed_at, _describe(error))
+
+    def _set_aside(self, project_id: int, claim: due.Claim, claimed_at: int, reason: str) -> None:
+        """Its spans stay stored, and the next one brings it back."""
+        failure = DetectorError(SWEEP_ITSELF, f"trace {claim.trace_id} was set aside: {reason}")
+        with self._database.write() as connection:
+            projects.get(connection, project_id)  # its deletion may be what went wrong
+            log.error("%s", failure.message, exc_info=sys.exception())
+            sweep_states.note_errors(connection, project_id, [failure], self._clock())
+            due.release(connection, project_id, [_outcome(claim, None, claimed_at)], claimed_at)
 
     def _sweep(self, project_id: int, claims: list[due.Claim], claimed_at: int) -> None:
         with self._database.read() as connection:
@@ -152,7 +176,7 @@ class Sweeper:
         current = Prices(own_prices)
         traces = {
             trace_id: assemble(trace_id, stored[trace_id], current, quiet)
-            for trace_id, _, quiet in claims
+            for trace_id, _, quiet, _ in claims
             if trace_id in stored
         }
         self._spans.replace_derived(project_id, list(traces.values()), claimed_at)
@@ -166,7 +190,7 @@ class Sweeper:
             if detector.name not in misled
             for firing in _guarded(detector.name, partial(detector.detect, trace, baselines), errors)
         ]
-        with self._database.write() as connection:
+        with self._database.write(Lane.INCIDENTS, project_id) as connection:
             now = self._clock()
             recorder = Recorder(connection, projects.get(connection, project_id), now)
             if prices.of(connection, project_id) != own_prices:  # another worker's re-pricing may be past these

@@ -3,7 +3,9 @@
 import asyncio
 import logging
 from collections import OrderedDict
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
 
 from sqlalchemy import Connection, select
 
@@ -16,13 +18,16 @@ from tracebell.proxy.exchange import Refusal, Sent
 from tracebell.proxy.recorder import Recorder
 from tracebell.proxy.stops import STOP_LASTS, Spent, Stop
 from tracebell.secrets import Vault
-from tracebell.storage.database import Database
+from tracebell.storage.database import Database, Lane
 from tracebell.storage.proxy_schema import proxy_traces
 from tracebell.storage.span_store import SpanStore
 
 DEADLINE_SECONDS = 0.5
+SECOND_LOOK_SECONDS = 0.1
 PAUSE = 5 * SECOND
 MOST_TRACES_COUNTED = 20_000
+
+T = TypeVar("T")
 
 log = logging.getLogger(__name__)
 
@@ -48,7 +53,10 @@ class Breaker:
             async with asyncio.timeout(DEADLINE_SECONDS):
                 if sent.project.guards_traces:
                     await self._recorder.settled(sent.project.id)
-                trace_id, refusal = await asyncio.wrap_future(self._thread.submit(self._decide, sent))
+                trace_id, refusal = await self._off_loop(self._decide, sent)
+                if not (trace_id or refusal) and await self._may_follow_another_process(sent):
+                    await asyncio.sleep(SECOND_LOOK_SECONDS)
+                    trace_id, refusal = await self._off_loop(self._decide, sent)
             if refusal:
                 self._recorder.refuse(sent, trace_id, refusal)
         except (TimeoutError, Unavailable) as error:
@@ -59,6 +67,18 @@ class Breaker:
             log.error("the circuit breaker failed, and let a call through: %s", type(error).__name__)
             return None
         return refusal
+
+    async def _may_follow_another_process(self, sent: Sent) -> bool:
+        """Whether the reply that it continues may have been relayed by another web process, and not yet be linked."""
+        if self._database.is_sqlite or not sent.project.guards_traces:
+            return False
+        return await self._off_loop(self._continues, sent)
+
+    def _continues(self, sent: Sent) -> bool:
+        return links.continues(self._vault.digest_key(sent.project.id), sent, read_ask(sent))
+
+    async def _off_loop(self, work: Callable[[Sent], T], sent: Sent) -> T:
+        return await asyncio.wrap_future(self._thread.submit(work, sent))
 
     def _pause(self, cause: str) -> None:
         if (now := self._clock()) >= self._paused_until:
@@ -86,11 +106,11 @@ class Breaker:
             if not offence and not is_resuming:
                 offence = stop_rules.looping(connection, project, trace_id, stop.resumed_at if stop else 0, now)
         if offence:
-            with self._database.write() as connection:
+            with self._database.write(Lane.PROXY, project.id) as connection:
                 stops.begin(connection, project, trace_id, offence, now)
             return stop_rules.refusal_of(trace_id, offence.rule, offence.reason, now + STOP_LASTS)
         if is_resuming:
-            with self._database.write() as connection:
+            with self._database.write(Lane.PROXY, project.id) as connection:
                 stops.resume(connection, project.id, trace_id, forgiven, now)
         self._admit(project.id, trace_id, spent.calls + 1)
         return None

@@ -61,6 +61,12 @@ def trace_of(connection: Connection, digest_key: bytes, sent: Sent, ask: Ask, no
     return clues.trace_id or _find(Memory(connection, sent.project.id, clues.sought), clues, now)[0]
 
 
+def continues(digest_key: bytes, sent: Sent, ask: Ask) -> bool:
+    """Whether a request follows an earlier reply, known here or not."""
+    clues = Clues(digest_key, sent, ask)
+    return bool(clues.sure or clues.likely)
+
+
 def place(connection: Connection, project_id: int, calls: list[Prepared], now: int) -> list[Placed]:
     """Links and counts some calls of one project."""
     memory = Memory(connection, project_id, [key for each in calls for key in (*each.clues.sought, *each.offered)])

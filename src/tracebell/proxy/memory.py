@@ -7,7 +7,7 @@ from msgspec import Struct, msgpack
 from sqlalchemy import Connection, Select, Table, bindparam, select
 
 from tracebell.clock import DAY, MINUTE
-from tracebell.storage.database import chunks, upsert
+from tracebell.storage.database import chunks, unlocked, upsert
 from tracebell.storage.proxy_schema import proxy_calls, proxy_links, proxy_traces
 
 IDLE = 30 * MINUTE
@@ -102,7 +102,7 @@ def count_calls(connection: Connection, project_id: int, costs: dict[str, list[i
 
 def expire(connection: Connection, now: int) -> None:
     for table, kept in ((proxy_links, _KEPT), (proxy_calls, _KEPT), (proxy_traces, DAY)):
-        connection.execute(table.delete().where(table.c.last_at < now - kept))
+        connection.execute(table.delete().where(unlocked(table, table.c.last_at < now - kept)))
 
 
 @cache

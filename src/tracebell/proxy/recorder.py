@@ -22,7 +22,7 @@ from tracebell.proxy.calls import Refused, read_call
 from tracebell.proxy.exchange import Exchange, Refusal, Sent
 from tracebell.secrets import Vault
 from tracebell.storage import losses
-from tracebell.storage.database import Database
+from tracebell.storage.database import Database, Lane
 
 MAX_QUEUED_BYTES = 256 * 2**20
 MAX_QUEUED_BYTES_PER_PROJECT = 128 * 2**20
@@ -121,7 +121,8 @@ class Recorder:
                 return
 
     def _is_urgent(self) -> bool:
-        return bool(self._waiters) or self._closing or self._queued_bytes.total() >= BATCH_BYTES
+        is_awaited = bool(self._waiters or (self._queue and not self._database.is_sqlite))  # perhaps by another process
+        return is_awaited or self._closing or self._queued_bytes.total() >= BATCH_BYTES
 
     def _record_batch(self) -> None:
         """Links every project's calls before it stores any, since the breaker may be waiting for the links."""
@@ -164,11 +165,12 @@ class Recorder:
 
     def _link(self, project_id: int, calls: list[links.Prepared]) -> list[links.Placed] | None:
         def link() -> list[links.Placed]:
-            with self._database.write() as connection:
-                if (now := self._clock()) - self._expired_at >= MINUTE:
+            with self._database.write(Lane.PROXY, project_id) as connection:
+                placed = links.place(connection, project_id, calls, now := self._clock())
+                if now - self._expired_at >= MINUTE:  # last, since it locks rows of other projects
                     memory.expire(connection, now)
                     self._expired_at = now
-                return links.place(connection, project_id, calls, now)
+                return placed
 
         return self._persist(link, project_id, len(calls))
 
@@ -210,7 +212,7 @@ class Recorder:
             lost = {project_id: counts.copy() for project_id, counts in self._lost.items()}
         for project_id, counts in lost.items():
             try:
-                with suppress(exc.IntegrityError), self._database.write() as connection:
+                with suppress(exc.IntegrityError), self._database.write(Lane.FREE) as connection:
                     losses.note(connection, project_id, counts, self._clock())
             except Unavailable:
                 return

@@ -10,6 +10,7 @@ from tracebell.errors import Unauthenticated, Unavailable
 from tracebell.model.project import Project
 from tracebell.secrets import fingerprint
 from tracebell.service.installation import Installation
+from tracebell.storage.database import Lane
 
 ADMIN = Actor("admin token")
 USE_NOTED_EVERY = 5 * MINUTE
@@ -28,7 +29,7 @@ def actor_for_token(installation: Installation, token: str) -> Actor:
         actor = api_tokens.actor_of(connection, found)
     now = installation.clock()
     if found.last_used_at is None or now - found.last_used_at >= USE_NOTED_EVERY:
-        with suppress(Unavailable), installation.database.write() as connection:
+        with suppress(Unavailable), installation.database.write(Lane.FREE) as connection:
             api_tokens.note_use(connection, found.id, now)
     return actor
 
@@ -50,6 +51,6 @@ def actor_for_session(installation: Installation, session: str) -> Actor:
         user = users.get(connection, sign_in.user_id)
         actor = Actor(user.name, grants=members.grants_of(connection, user.id), user_id=user.id, sign_in_id=sign_in.id)
     if now - sign_in.last_used_at >= USE_NOTED_EVERY:
-        with suppress(Unavailable), installation.database.write() as connection:
+        with suppress(Unavailable), installation.database.write(Lane.FREE) as connection:
             sign_ins.note_use(connection, sign_in.id, now)
     return actor

@@ -8,7 +8,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
 
-from sqlalchemy import BigInteger, ColumnElement, Connection, Dialect, Table, case, cast, exc, func, select
+from sqlalchemy import BigInteger, ColumnElement, Connection, Dialect, Table, case, cast, exc, func, select, tuple_
 from sqlalchemy.dialects import postgresql, sqlite
 
 from tracebell.errors import Unavailable
@@ -27,13 +27,13 @@ T = TypeVar("T")
 class Lane(IntEnum):
     """Kinds of write that PostgreSQL may run side by side. SQLite runs all writes one at a time."""
 
-    INGEST = 1
-    """Waits for no other write, so it must be right by row locks alone."""
+    FREE = 1
+    """Ingest's. It waits for no other write, so it must be right by row locks alone, taken in key order."""
     INCIDENTS = 2
     DERIVED_ROWS = 3
     DELIVERIES = 4
     SCHEDULE = 5
-    STOPS = 6
+    PROXY = 6
 
 
 class Database:
@@ -54,7 +54,7 @@ class Database:
     def write(self, lane: Lane | None = None, project_id: int = 0) -> Iterator[Connection]:
         """Takes its lock at once, and commits durably at the end. Do no network work inside.
 
-        With no lane, only ingest runs beside it, so what it reads stays true until it commits. In a lane, it excludes
+        With no lane, only the free lane runs beside it, so what it reads stays true until it commits. In a lane, it excludes
         just the writes with no lane and those of the same lane and project.
         """
         if getattr(self._thread, "writing", False):
@@ -89,7 +89,7 @@ class Database:
 def _begin(lane: Lane | None, project_id: int) -> str:
     """Each statement sees the latest commits, so those after a lock see all that its last holder wrote."""
     begin = f"BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL idle_in_transaction_session_timeout = '{_LONGEST_PAUSE}'"
-    if lane is Lane.INGEST:
+    if lane is Lane.FREE:
         return begin
     if lane is None:
         return f"{begin}; SELECT pg_advisory_xact_lock({_LOCK_SPACE}, 0)"
@@ -130,8 +130,28 @@ def total(column: ColumnElement[Any]) -> ColumnElement[int]:
 
 def insert_rows(connection: Connection, table: Table, rows: Sequence[tuple[Any, ...]]) -> None:
     """Insert tuples in the order of the table's columns, less `id`. Several times faster than dictionaries."""
-    if rows:
+    if rows and connection.dialect.name == "sqlite":
         connection.exec_driver_sql(_insert_sql(connection.dialect, table), list(rows))
+    elif rows:
+        _copy(connection, table, rows)
+
+
+def _copy(connection: Connection, table: Table, rows: Sequence[tuple[Any, ...]]) -> None:
+    columns = ", ".join(f'"{column.name}"' for column in table.columns if column.name != "id")
+    statement, driver_error = f"COPY {table.name} ({columns}) FROM STDIN", connection.dialect.loaded_dbapi.Error
+    cursor: Any = connection.connection.cursor()
+    try:
+        with cursor, cursor.copy(statement) as copy:
+            for row in rows:
+                copy.write_row(row)
+    except driver_error as error:
+        raise exc.DBAPIError.instance(statement, None, error, driver_error) from error
+
+
+def unlocked(table: Table, condition: ColumnElement[bool]) -> ColumnElement[bool]:
+    """The rows that meet the condition, less those that another transaction holds. For chores that come round again."""
+    keys = select(*table.primary_key).where(condition).with_for_update(skip_locked=True).correlate(None)
+    return tuple_(*table.primary_key).in_(keys)
 
 
 @cache

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from sqlalchemy import ColumnElement, Connection, bindparam, exists, func, select
 
 from tracebell.clock import MINUTE, SECOND
-from tracebell.storage.database import least, upsert
+from tracebell.storage.database import least, unlocked, upsert
 from tracebell.storage.schema import due_traces, projects
 
 SETTLES_AFTER = 2 * SECOND
@@ -35,6 +35,8 @@ class Claim(NamedTuple):
     arrivals: int
     quiet: bool
     """Whether no span has come for so long that the trace is finished, root or not."""
+    abandoned: int
+    """How many claims in a row ran out before this one."""
 
 
 class Swept(NamedTuple):
@@ -67,7 +69,7 @@ def has_quiet(connection: Connection, now: int) -> bool:
 
 def wake_quiet(connection: Connection, now: int) -> None:
     """Make the traces that never got their root due once more."""
-    connection.execute(due_traces.update().where(_gone_quiet(now)).values(unswept_since=now))
+    connection.execute(due_traces.update().where(unlocked(due_traces, _gone_quiet(now))).values(unswept_since=now))
 
 
 def waiting_projects(connection: Connection, now: int) -> list[int]:
@@ -76,19 +78,38 @@ def waiting_projects(connection: Connection, now: int) -> list[int]:
 
 
 def claim(connection: Connection, project_id: int, now: int, requested_at: int = 0) -> list[Claim]:
-    """Lease a batch. Early traces go first, because they are the baseline of the later ones."""
+    """Lease a batch. Early traces go first, because they are the baseline of the later ones.
+
+    A trace whose last claim ran out may have killed its worker, so it goes alone, where it can take no other with it.
+    """
     rows = connection.execute(
-        select(_marks.trace_id, _marks.arrivals, _marks.last_arrival)
+        select(_marks.trace_id, _marks.arrivals, _marks.last_arrival, _marks.open_claims)
         .where(_marks.project_id == project_id, _claimable(now, requested_at))
         .order_by(_marks.start)
         .limit(BATCH_TRACES)
         .with_for_update(skip_locked=True)
     ).all()
+    rows = rows[:1] if rows and rows[0].open_claims else [row for row in rows if not row.open_claims]
     fitting = sum(spans <= BATCH_SPANS for spans in accumulate(row.arrivals for row in rows))
     rows = rows[: max(fitting, 1)]
     these = (_marks.project_id == project_id) & _marks.trace_id.in_([row.trace_id for row in rows])
-    connection.execute(due_traces.update().where(these).values(leased_until=now + LEASE))
-    return [Claim(trace_id.hex(), arrivals, last + FINISHES_AFTER <= now) for trace_id, arrivals, last in rows]
+    connection.execute(
+        due_traces.update().where(these).values(leased_until=now + LEASE, open_claims=_marks.open_claims + 1)
+    )
+    return [
+        Claim(row.trace_id.hex(), row.arrivals, row.last_arrival + FINISHES_AFTER <= now, row.open_claims)
+        for row in rows
+    ]
+
+
+def give_back(connection: Connection, project_id: int, claims: Sequence[Claim], claimed_at: int) -> None:
+    """Undo claims that failed through no fault of their traces."""
+    held = due_traces.update().where(
+        _marks.project_id == project_id,
+        _marks.trace_id.in_([bytes.fromhex(claim.trace_id) for claim in claims]),
+        _marks.leased_until == claimed_at + LEASE,
+    )
+    connection.execute(held.values(leased_until=0, open_claims=_marks.open_claims - 1))
 
 
 def lost(connection: Connection, project_id: int, trace_ids: set[str], claimed_at: int) -> set[str]:
@@ -109,10 +130,13 @@ def release(connection: Connection, project_id: int, swept: Sequence[Swept], cla
         {"id": bytes.fromhex(claim.trace_id), "seen": claim.arrivals, "rest": rests_until}
         for claim, _, rests_until in swept
     ]
+    these = (_marks.project_id == project_id) & _marks.trace_id.in_([row["id"] for row in rows])
+    # Locked in the order in which `mark` takes them, or the two could deadlock.
+    connection.execute(select(_marks.trace_id).where(these).order_by(_marks.trace_id).with_for_update()).all()
     finished = [row for row, outcome in zip(rows, swept, strict=True) if outcome.finished]
     cleared = connection.execute(due_traces.delete().where(this, unchanged, ours), finished).rowcount if finished else 0
     if cleared < len(rows):
-        freed = due_traces.update().values(leased_until=0, rests_until=bindparam("rest"))
+        freed = due_traces.update().values(leased_until=0, open_claims=0, rests_until=bindparam("rest"))
         connection.execute(freed.where(this, ours, unchanged).values(unswept_since=None), rows)
         connection.execute(freed.where(this, ours, ~unchanged).values(unswept_since=claimed_at), rows)
 

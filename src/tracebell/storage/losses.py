@@ -20,7 +20,7 @@ class Loss(NamedTuple):
 
 
 def note(connection: Connection, project_id: int, rejected: Counter[str], now: int) -> None:
-    for reason, count in rejected.items():
+    for reason, count in sorted(rejected.items()):
         insert = upsert(connection, losses).values(project_id=project_id, reason=reason, spans=count, last_at=now)
         changes = {"spans": losses.c.spans + count, "last_at": now}
         connection.execute(insert.on_conflict_do_update(index_elements=losses.primary_key, set_=changes))

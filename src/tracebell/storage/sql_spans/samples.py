@@ -7,7 +7,7 @@ from tracebell.clock import HOUR, ceil, floor
 from tracebell.model.distribution import Distribution, ValueCounts
 from tracebell.model.history import Metric
 from tracebell.model.span import Kind
-from tracebell.storage.database import Database, upsert
+from tracebell.storage.database import Database, Lane, upsert
 from tracebell.storage.span_schema import calls, hourly_traces, hourly_values, traces
 from tracebell.storage.sql_spans.series import in_whole_hours
 
@@ -86,7 +86,7 @@ class Samples:
                 if not cached:
                     rebuilt.append({"hour": hour, "revision": revision, "value_counts": msgpack.encode(counts[hour])})
         if rebuilt:
-            with self._database.write() as connection:
+            with self._database.write(Lane.DERIVED_ROWS, self._project_id) as connection:
                 insert = upsert(connection, hourly_values)
                 newer = {name: insert.excluded[name] for name in ("revision", "value_counts")}
                 statement = insert.on_conflict_do_update(index_elements=hourly_values.primary_key, set_=newer)

@@ -12,7 +12,7 @@ from tracebell.model.summary import TraceSummary
 from tracebell.model.trace import Trace
 from tracebell.model.trace_filter import EVERY_TRACE, TraceFilter
 from tracebell.storage.blocks import PackedBlock, unpack_content, unpack_facts
-from tracebell.storage.database import Database, chunks, insert_rows, total
+from tracebell.storage.database import Database, Lane, chunks, insert_rows, total
 from tracebell.storage.span_schema import SPAN_TABLES, hourly_calls, hourly_traces, span_blocks, traces
 from tracebell.storage.span_store import Totals, date_of
 from tracebell.storage.sql_spans import derived, removal, series
@@ -61,7 +61,7 @@ class SqlSpanStore:
 
     def replace_derived(self, project_id: int, traces: Sequence[Trace], swept_at: int) -> None:
         rows = [derived.rows_of(project_id, trace, swept_at) for trace in traces]
-        with self._database.write() as connection:
+        with self._database.write(Lane.DERIVED_ROWS, project_id) as connection:
             derived.replace(connection, project_id, rows, swept_at)
 
     def history(self, project_id: int) -> History:

@@ -104,10 +104,18 @@ def as_count(value: object, least: int = 0) -> int | None:
     return int(number) if number is not None and least <= number <= MAX_TOKENS and not number % 1 else None
 
 
+def as_digest(value: object) -> bytes | None:
+    """From hex."""
+    try:
+        return bytes.fromhex(as_name(value) or "") or None
+    except ValueError:
+        return None
+
+
 def _as_number(value: object) -> float | None:
     if isinstance(value, bool) or not isinstance(value, int | float | str):
         return None
     try:
         return float(value)
-    except ValueError:
+    except (ValueError, OverflowError):
         return None

@@ -4,7 +4,7 @@ from msgspec.structs import astuple, replace
 from opentelemetry.proto.trace.v1.trace_pb2 import Span as OtlpSpan
 from opentelemetry.proto.trace.v1.trace_pb2 import Status
 
-from tracebell.capture import dialects, digests, errors
+from tracebell.capture import carried, dialects, digests, errors
 from tracebell.capture.attributes import Attributes, as_name
 from tracebell.capture.dialects import proxy
 from tracebell.capture.dialects.genai import MCP_TOOL_CALL
@@ -14,6 +14,7 @@ from tracebell.model.span import Facts, Kind, Labels, LlmFacts, Span, ToolFacts
 
 NO_SPAN_ID = bytes(8)
 
+_OWN_KEYS = proxy.KEYS | {carried.KEY}
 _ERROR = Status.STATUS_CODE_ERROR
 _MODEL_CALLS = (Kind.LLM, Kind.EMBEDDING)
 _REQUEST_BUILDER = "._prepare_chat"  # LlamaIndex marks every method of a model as a call, this one too
@@ -39,7 +40,8 @@ class FactReader:
         if _REQUEST_BUILDER in name and kind is Kind.LLM:
             kind = Kind.TASK
         failed = source.status.code == _ERROR
-        proxied = not attributes.keys.isdisjoint(proxy.KEYS)
+        is_ours = not attributes.keys.isdisjoint(_OWN_KEYS)
+        proxied = is_ours and not attributes.keys.isdisjoint(proxy.KEYS)
         llm = tool = None
         if kind in _MODEL_CALLS:
             llm = dialects.llm(attributes, spoken)
@@ -55,7 +57,7 @@ class FactReader:
                 failed = failed or reports_failure
             failed = failed and not errors.Error(attributes, source.status.message).is_pause
         parent_id, start = source.parent_span_id, source.start_time_unix_nano
-        return Span(
+        span = Span(
             source.span_id.hex(),
             parent_id.hex() if parent_id and parent_id != NO_SPAN_ID else None,
             kind,
@@ -70,6 +72,9 @@ class FactReader:
             self._scope,
             proxy.timing(attributes) if proxied else "exact",
         )
+        if is_ours and (exported := attributes.text(carried.KEY)):
+            return carried.preferred(span, exported, self._redactor)
+        return span
 
     def without_secrets(self, span: Span) -> Span:
         """Identifiers such as the model's seldom hold one, so this is only for a span in which a secret was seen."""

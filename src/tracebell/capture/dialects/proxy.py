@@ -4,7 +4,7 @@ from typing import get_args
 
 from msgspec.structs import replace
 
-from tracebell.capture.attributes import Attributes
+from tracebell.capture.attributes import Attributes, as_digest
 from tracebell.model.span import ErrorKind, LlmFacts, Timing
 
 TIMING = "tracebell.timing"
@@ -34,7 +34,4 @@ def with_outcome(llm: LlmFacts, attributes: Attributes) -> LlmFacts:
 
 
 def arguments_digest(attributes: Attributes) -> bytes | None:
-    try:
-        return bytes.fromhex(attributes.name(ARGUMENTS_DIGEST) or "") or None
-    except ValueError:
-        return None
+    return as_digest(attributes.text(ARGUMENTS_DIGEST))

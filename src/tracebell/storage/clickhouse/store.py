@@ -1,0 +1,185 @@
+"""Blocks and trace summaries in ClickHouse. It shares no transaction with the caller, so `connection` goes unused."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import Any, Self
+
+from msgspec import structs
+from sqlalchemy import Connection
+
+from tracebell.model.history import Bucket, History, Subject
+from tracebell.model.span import Span
+from tracebell.model.summary import TraceSummary
+from tracebell.model.trace import Trace
+from tracebell.model.trace_filter import EVERY_TRACE, TraceFilter
+from tracebell.storage.blocks import PackedBlock, unpack_content, unpack_facts
+from tracebell.storage.clickhouse import derived, tables
+from tracebell.storage.clickhouse.engine import IDS_PER_QUERY, Engine
+from tracebell.storage.clickhouse.history import ClickHouseHistory, series
+from tracebell.storage.database import chunks
+from tracebell.storage.span_store import NO_CONTENT, Totals, date_of
+
+_NAMES_PER_QUERY = 100
+_BLOCK = ", ".join(PackedBlock._fields)
+_SUMMARY = ", ".join(f"`{name}`" for name in TraceSummary.__struct_fields__)
+_OF_PROJECT = "project_id = {project_id:Int64}"
+_OF_TRACES = "trace_id IN {trace_ids:Array(FixedString(16))}"
+_CONDITIONS = {
+    "since": "start >= {since:Int64}",
+    "until": "start < {until:Int64}",
+    "failed": "failed = {failed:Bool}",
+    "min_cost": "cost >= {min_cost:Int64}",
+    "session_ids": "session_id IN {session_ids:Array(String)}",
+    "user_ids": "user_id IN {user_ids:Array(String)}",
+    "trace_ids": f"start IN {{starts:Array(Int64)}} AND {_OF_TRACES}",
+    "tags": "arrayAll(tag -> position(tags, tag) > 0, {tags:Array(String)})",
+    "before": "start <= {before:Int64} AND (start < {before:Int64} OR trace_id < {before_id:FixedString(16)})",
+}
+
+
+class ClickHouseSpanStore:
+    def __init__(self, engine: Engine) -> None:
+        self.is_embedded = engine.is_embedded
+        self._engine = engine
+        self._stamps = derived.Stamps()
+
+    @classmethod
+    def open(cls, url: str, cluster: str | None = None) -> Self:
+        engine = Engine(url, cluster)
+        try:
+            tables.prepare(engine)
+        except BaseException:
+            engine.close()
+            raise
+        return cls(engine)
+
+    def close(self) -> None:
+        self._engine.close()
+
+    def append(self, connection: Connection, blocks: Sequence[PackedBlock]) -> None:
+        stamped = zip(blocks, self._stamps.take(len(blocks)), strict=True)
+        rows = [(*block, arrived, date_of(block)) for block, arrived in stamped]
+        self._engine.insert(tables.SPAN_BLOCKS.name, tables.SPAN_BLOCKS.columns, rows)
+
+    def stored_counts(self, connection: Connection, project_id: int, trace_ids: Sequence[str]) -> dict[str, int]:
+        rows = self._blocks_of(project_id, trace_ids, "trace_id, sum(span_count)", "GROUP BY trace_id")
+        return {trace_id.hex(): count for trace_id, count in rows}
+
+    def read_facts(self, connection: Connection, project_id: int, trace_ids: Sequence[str]) -> dict[str, list[Span]]:
+        spans: dict[str, list[Span]] = defaultdict(list)
+        for trace_id, facts in self._blocks_of(project_id, trace_ids, "trace_id, facts", "ORDER BY arrived"):
+            spans[trace_id.hex()] += unpack_facts(facts)
+        return dict(spans)
+
+    def read_content(self, connection: Connection, project_id: int, trace_id: str, span_id: str) -> bytes | None:
+        for arrived, facts in self._blocks_of(project_id, [trace_id], "arrived, facts", "ORDER BY arrived"):
+            if any(span.span_id == span_id for span in unpack_facts(facts)):
+                found = self._blocks_of(project_id, [trace_id], "content", "AND arrived = {at:Int64}", at=arrived)
+                return next((unpack_content(content) or None for (content,) in found), None)
+        return None
+
+    def read_blocks(self, connection: Connection, project_id: int, trace_ids: Sequence[str]) -> list[PackedBlock]:
+        rows = self._blocks_of(project_id, trace_ids, _BLOCK, "ORDER BY trace_id, arrived")
+        return [PackedBlock(*row) for row in rows]
+
+    def stored_ids(self, connection: Connection, project_id: int, after: str | None, limit: int) -> list[str]:
+        later = "trace_id > {after:FixedString(16)}" if after else "true"
+        query = f"""
+            SELECT DISTINCT trace_id FROM span_blocks WHERE {_OF_PROJECT} AND {later}
+            ORDER BY trace_id LIMIT {{limit:UInt64}}"""
+        rows = self._engine.rows(query, project_id=project_id, after=bytes.fromhex(after or ""), limit=limit)
+        return [trace_id.hex() for (trace_id,) in rows]
+
+    def expired(self, connection: Connection, project_id: int, before: int, limit: int) -> list[str]:
+        query = f"""
+            SELECT trace_id FROM span_blocks WHERE {_OF_PROJECT} AND trace_id GLOBAL IN (
+                SELECT trace_id FROM span_blocks WHERE {_OF_PROJECT} AND dated < {{before:Int64}}
+            )
+            GROUP BY trace_id HAVING max(dated) < {{before:Int64}} ORDER BY min(dated) LIMIT {{limit:UInt64}}"""
+        rows = self._engine.rows(query, project_id=project_id, before=before, limit=limit)
+        return [trace_id.hex() for (trace_id,) in rows]
+
+    def replace_derived(self, project_id: int, traces: Sequence[Trace], swept_at: int) -> None:
+        derived.replace(self._engine, project_id, traces, swept_at, self._stamps.take().start)
+
+    def history(self, project_id: int) -> History:
+        return ClickHouseHistory(self._engine, project_id)
+
+    def series(
+        self, connection: Connection, project_ids: Sequence[int], steps: range, subject: Subject | None = None
+    ) -> dict[int, list[Bucket]]:
+        return series(self._engine, project_ids, steps, subject)
+
+    def totals(self, connection: Connection, project_id: int) -> Totals:
+        runs = f"SELECT sum(span_count), count() FROM traces FINAL WHERE {_OF_PROJECT}"
+        calls = f"SELECT countIf(kind = 'llm'), sum(cost) FROM calls FINAL WHERE {_OF_PROJECT}"
+        return Totals(*[sums for query in (runs, calls) for sums in self._engine.rows(query, project_id=project_id)[0]])
+
+    def list_traces(
+        self,
+        connection: Connection,
+        project_id: int,
+        before: tuple[int, str] | None,
+        limit: int,
+        wanted: TraceFilter = EVERY_TRACE,
+    ) -> list[TraceSummary]:
+        values = {name: value for name, value in structs.asdict(wanted).items() if value is not None}
+        values |= {name: list(values[name]) for name in ("session_ids", "user_ids") if name in values}
+        if wanted.trace_ids is not None:
+            trace_ids = [bytes.fromhex(trace_id) for trace_id in wanted.trace_ids]
+            values |= {"trace_ids": trace_ids, "starts": derived.starts_of(self._engine, project_id, trace_ids)}
+        if tags := wanted.tags():
+            values["tags"] = tags
+        if before:
+            values |= {"before": before[0], "before_id": bytes.fromhex(before[1])}
+        conditions = " AND ".join([_OF_PROJECT, *(_CONDITIONS[name] for name in values if name in _CONDITIONS)])
+        query = f"""
+            SELECT {_SUMMARY} FROM traces FINAL WHERE {conditions}
+            ORDER BY start DESC, trace_id DESC LIMIT {{limit:UInt64}}"""
+        rows = self._engine.rows(query, project_id=project_id, limit=limit, **values)
+        return [TraceSummary(row[0].hex(), *row[1:]) for row in rows]
+
+    def get_trace(self, connection: Connection, project_id: int, trace_id: str) -> TraceSummary | None:
+        return next(iter(self.list_traces(connection, project_id, None, 1, TraceFilter(trace_ids=[trace_id]))), None)
+
+    def delete_traces(self, connection: Connection, project_id: int, trace_ids: Sequence[str]) -> None:
+        # The blocks expire first and go last, so that retention finishes a deletion that was cut short.
+        self._alter_traces(tables.SPAN_BLOCKS, "UPDATE dated = 0", project_id, trace_ids)
+        for table in (tables.CALLS, tables.TRACES, tables.PLACES, tables.SPAN_BLOCKS):
+            self._alter_traces(table, "DELETE", project_id, trace_ids)
+
+    def drop_content(self, connection: Connection, project_id: int, trace_ids: Sequence[str]) -> None:
+        change = "UPDATE content = {blank:String}, dated = NULL"
+        self._alter_traces(tables.SPAN_BLOCKS, change, project_id, trace_ids, blank=NO_CONTENT)
+
+    def prune(self, connection: Connection, project_id: int, before: int) -> None:
+        query = f"SELECT name FROM releases WHERE {_OF_PROJECT} GROUP BY name HAVING max(last_seen) < {{before:Int64}}"
+        for some in chunks(self._engine.rows(query, project_id=project_id, before=before), _NAMES_PER_QUERY):
+            names = [name for (name,) in some]
+            self._alter(tables.RELEASES, "DELETE", "name IN {names:Array(String)}", project_id=project_id, names=names)
+
+    def delete_project(self, connection: Connection, project_id: int) -> None:
+        for table in tables.PROJECT_TABLES:
+            self._alter(table, "DELETE", "true", project_id=project_id)
+
+    def _blocks_of(
+        self, project_id: int, trace_ids: Sequence[str], columns: str, ending: str, **values: int
+    ) -> Iterator[Sequence[Any]]:
+        query = f"SELECT {columns} FROM span_blocks WHERE {_OF_PROJECT} AND {_OF_TRACES} {ending}"
+        for some in _in_batches(trace_ids):
+            yield from self._engine.rows(query, project_id=project_id, trace_ids=some, **values)
+
+    def _alter_traces(
+        self, table: tables.Table, change: str, project_id: int, trace_ids: Sequence[str], **values: bytes
+    ) -> None:
+        for some in _in_batches(trace_ids):
+            self._alter(table, change, _OF_TRACES, project_id=project_id, trace_ids=some, **values)
+
+    def _alter(self, table: tables.Table, change: str, condition: str, **values: Any) -> None:
+        """Rewrites the parts, where `DELETE FROM` would only hide the rows."""
+        stored = tables.stored(table, self._engine.database, self._engine.cluster)
+        self._engine.run(f"ALTER TABLE {stored} {change} WHERE {_OF_PROJECT} AND {condition}", **values)
+
+
+def _in_batches(trace_ids: Sequence[str]) -> Iterator[list[bytes]]:
+    return ([bytes.fromhex(trace_id) for trace_id in some] for some in chunks(sorted({*trace_ids}), IDS_PER_QUERY))

@@ -3,13 +3,16 @@
 import sys
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from tracebell.cli.remote import channels, incidents, projects, traces
 from tracebell.cli.remote.common import AsJson, api_token, server_url
 from tracebell.cli.text import one_line_errors
+
+if TYPE_CHECKING:
+    from tracebell.settings import Settings
 
 app = typer.Typer(
     help="Self-hosted failure detection for AI agents in production.",
@@ -39,6 +42,19 @@ class FailOn(StrEnum):
     NEVER = "never"
 
 
+class Role(StrEnum):
+    ALL = "all"
+    WEB = "web"
+    WORKER = "worker"
+
+
+def _settings(**options: object) -> "Settings":
+    """An option that was given goes before its variable."""
+    from tracebell.settings import load_settings
+
+    return load_settings(**{name: value for name, value in options.items() if value})
+
+
 @app.callback()
 def _before_any_command(context: typer.Context) -> None:
     # Typer ends quietly on a closed pipe, but not if it is first noticed as Python exits.
@@ -50,13 +66,16 @@ def serve(
     host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
     port: Port = 4318,
     data: DataFolder = None,
+    role: Annotated[Role, typer.Option(help="Only take requests, or only detect and alert.")] = Role.ALL,
 ) -> None:
     """Run the server: ingest, detection, alerts, the dashboard and the API."""
     from tracebell.cli.serve import run_server
-    from tracebell.settings import load_settings
+    from tracebell.service.upgrade import require_key
 
     with one_line_errors():
-        run_server(load_settings(**({"data": data} if data else {})), host, port)
+        settings = _settings(data=data)
+        require_key(settings)
+        run_server(settings, host, port, role.value)
 
 
 @app.command()
@@ -75,10 +94,12 @@ def reset_password(email: Annotated[str, typer.Argument(help="The user's address
     Run it on the server's machine, with the server's settings.
     """
     from tracebell.cli.reset_password import print_reset_link
-    from tracebell.settings import load_settings
+    from tracebell.service.upgrade import require_key
 
     with one_line_errors():
-        print_reset_link(load_settings(**({"data": data} if data else {})), email)
+        settings = _settings(data=data)
+        require_key(settings)
+        print_reset_link(settings, email)
 
 
 @app.command()
@@ -115,6 +136,18 @@ def send(
 
     with one_line_errors():
         send_files(files, key, as_json=as_json)
+
+
+@app.command()
+def export(
+    folder: Annotated[Path, typer.Argument(help="The folder to write to.")],
+    project: Annotated[str | None, typer.Option(help="The project's id or name.")] = None,
+) -> None:
+    """Write a project's spans and incidents to files."""
+    from tracebell.cli.remote.export import run
+
+    with one_line_errors():
+        run(folder, project)
 
 
 @app.command()

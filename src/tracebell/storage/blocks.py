@@ -6,11 +6,16 @@ from typing import NamedTuple
 import zstandard
 from msgspec import msgpack
 
+from tracebell.errors import Conflict
 from tracebell.model.block import Block
 from tracebell.model.span import Span
 
 FORMAT = 1
-"""Facts are a MessagePack list of `Span`, content is an OTLP request, and each is one zstd frame."""
+"""Facts are a MessagePack list of `Span`, content is an OTLP request, and each is one zstd frame.
+
+A byte with the format goes before each frame, so that no reader can miss it. The column lets a migration find blocks.
+"""
+_MARK = bytes([FORMAT])
 
 _encode = msgpack.Encoder().encode
 _decode = msgpack.Decoder(list[Span]).decode
@@ -37,13 +42,19 @@ class PackedBlock(NamedTuple):
 
 
 def pack(project_id: int, block: Block) -> PackedBlock:
-    facts, content = _zstd.compress(_encode(block.spans)), _zstd.compress(block.content)
+    facts, content = _MARK + _zstd.compress(_encode(block.spans)), _MARK + _zstd.compress(block.content)
     return PackedBlock(project_id, bytes.fromhex(block.trace_id), len(block.spans), FORMAT, facts, content)
 
 
 def unpack_facts(facts: bytes) -> list[Span]:
-    return _decode(_zstd.decompress(facts))
+    return _decode(_unpack(facts))
 
 
 def unpack_content(content: bytes) -> bytes:
-    return _zstd.decompress(content)
+    return _unpack(content)
+
+
+def _unpack(packed: bytes) -> bytes:
+    if packed[0] != FORMAT:
+        raise Conflict(f"these spans are stored in format {packed[0]}, which only a newer tracebell can read")
+    return _zstd.decompress(memoryview(packed)[1:])

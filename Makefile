@@ -1,8 +1,11 @@
 PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
+ON_CLICKHOUSE := tests/storage tests/incidents tests/service
+ON_POSTGRESQL := $(ON_CLICKHOUSE) tests/alerts tests/ingest tests/accounts tests/web/test_api.py \
+	tests/proxy/test_recorder.py tests/proxy/test_links.py tests/proxy/test_breaker.py
 
-.PHONY: demo serve test check format screenshot constraints
+.PHONY: demo serve test test-backends test-faults check format screenshot constraints
 
 demo: $(READY)
 	$(BIN)/tracebell demo
@@ -11,7 +14,15 @@ serve: $(READY)
 	$(BIN)/tracebell serve
 
 test: $(READY)
-	$(BIN)/pytest -n auto $(PYTEST_ARGS)
+	$(BIN)/pytest -n auto -m 'not slow' $(PYTEST_ARGS)
+
+# Needs PostgreSQL's programs. The tests start a server of their own.
+test-backends: $(READY)
+	$(BIN)/pytest -n auto -m 'not slow' --backend postgresql $(ON_POSTGRESQL) $(PYTEST_ARGS)
+	$(BIN)/pytest -n auto -m 'not slow' --backend clickhouse $(ON_CLICKHOUSE) $(PYTEST_ARGS)
+
+test-faults: $(READY)
+	$(BIN)/pytest -m slow $(PYTEST_ARGS)
 
 check: $(READY)
 	$(BIN)/ruff check .

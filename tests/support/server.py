@@ -54,10 +54,10 @@ class Server:
     With `receiver`, alerts may go to that `Receiver`. `env` adds variables that are not settings.
     """
 
-    def __init__(self, folder, *, command="serve", receiver=None, env=None, **settings):
+    def __init__(self, folder, *, command="serve", role="all", receiver=None, env=None, **settings):
         self.data = folder / "server-data"
         self._log = folder / "server.log"
-        self._command = command
+        self._command, self._role = command, role
         defaults, variables = {"data": self.data, "admin_token": ADMIN_TOKEN}, {}
         if receiver:
             defaults["alert_allow_networks"] = ["127.0.0.1/32"]
@@ -90,9 +90,13 @@ class Server:
 
     def start(self):
         with self._log.open("w") as log:
-            command = [*TRACEBELL, self._command, "--port", str(self.port)]
+            role = ["--role", self._role] if self._role != "all" else []
+            command = [*TRACEBELL, self._command, "--port", str(self.port), *role]
             self.process = subprocess.Popen(command, stdout=log, stderr=log, env=self._environment)
         try:
+            if self._role == "worker":
+                wait_until(lambda: self._announced("worker is running"), timeout=90)
+                return
             self.url, self.port = wait_until(self._announced_address, timeout=90)
             self.api.base_url, self.http.base_url = f"{self.url}/api/v1", self.url
             self.http.get("/healthz").raise_for_status()
@@ -134,7 +138,10 @@ class Server:
     def items(self, path):
         return self.api.get(path).raise_for_status().json()["items"]
 
-    def _announced_address(self):
+    def _announced(self, pattern):
         assert self.process.poll() is None, f"the server ended:\n{self.output}"
-        found = re.search(r"is (?:listening|ready) on (http://127\.0\.0\.1:(\d+))\D", self.output)
+        return re.search(pattern, self.output)
+
+    def _announced_address(self):
+        found = self._announced(r"is (?:listening|ready) on (http://127\.0\.0\.1:(\d+))\D")
         return found and (found[1], int(found[2]))

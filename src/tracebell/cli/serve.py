@@ -20,10 +20,9 @@ from tracebell.cli.supervisor import supervised_worker
 from tracebell.cli.worker import work_alone
 from tracebell.errors import Invalid, Unavailable
 from tracebell.secrets import KEY_FILE
-from tracebell.service import sign_in
+from tracebell.service import sign_in, upgrade
 from tracebell.service.installation import Installation
 from tracebell.settings import Settings
-from tracebell.storage.migrations import migrate
 from tracebell.web.app import create_app
 from tracebell.web.grpc import GrpcListener
 
@@ -120,7 +119,7 @@ def _open_installation(settings: Settings, role: str) -> Iterator[Installation]:
         if role != "all" and installation.allows_one_process:
             raise Invalid("an embedded ClickHouse allows one process: leave out --role, or use a ClickHouse server")
         with _explained(settings):
-            migrate(installation.database)
+            upgrade.prepare(installation)
         if not installation.database.is_sqlite and not settings.secret_key:
             log.warning(
                 "the secret key is in %s: give every host of this database the same one, as TRACEBELL_SECRET_KEY",

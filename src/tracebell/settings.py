@@ -83,6 +83,18 @@ def _smtp_url(url: SecretStr) -> SecretStr:
     return url
 
 
+def _heartbeat_url(secret: SecretStr) -> SecretStr:
+    unreadable = ValueError("must be an http:// or https:// address")
+    address = secret.get_secret_value().strip()
+    try:
+        url = URL(address)
+    except ValueError:
+        raise unreadable from None
+    if url.scheme not in ("http", "https") or not url.host:
+        raise unreadable
+    return SecretStr(address)
+
+
 def _sender(sender: str) -> str:
     sender = sender.strip()
     addresses = [address.partition("@") for _, address in getaddresses([sender])]
@@ -116,7 +128,7 @@ class Settings(BaseSettings):
     database_url: SecretStr | None = None
     clickhouse_url: SecretStr | None = None
     clickhouse_cluster: Annotated[str, Field(pattern=r"^[\w-]+$")] | None = None
-    heartbeat_url: SecretStr | None = None
+    heartbeat_url: Annotated[SecretStr, AfterValidator(_heartbeat_url)] | None = None
     admin_token: SecretStr | None = None
     base_url: WebAddress = "http://127.0.0.1:4318"
     grpc_port: Annotated[int, Field(ge=0, le=65_535)] = 4317

@@ -37,7 +37,16 @@ P = W + "/projects/{project_id}"
 API_W = "/api/v1/workspaces/{workspace_id}"
 API_P = "/api/v1/projects/{project_id}"
 
-PUBLIC = {"/", "/healthz", "/metrics", "/openapi.json", "/app/static/{path}", "/app/sign-in", "/app/sign-out"}
+PUBLIC = {
+    "/",
+    "/healthz",
+    "/readyz",
+    "/metrics",
+    "/openapi.json",
+    "/app/static/{path}",
+    "/app/sign-in",
+    "/app/sign-out",
+}
 PUBLIC |= {f"/app/{link}/{{secret}}" for link in ("demo", "welcome", "invitations", "reset-password")}
 INGEST = "/v1/traces"
 NO_SUCH_PAGE = "/app/{path}"

@@ -2,8 +2,9 @@
 
 import threading
 from collections import Counter, deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Self
 
@@ -14,6 +15,7 @@ from tracebell.accounts import projects
 from tracebell.capture.reader import Capture, read_request
 from tracebell.clock import DAY, Clock
 from tracebell.errors import Unavailable
+from tracebell.ingest.backlog import Backlog
 from tracebell.ingest.replies import for_the_sender
 from tracebell.ingest.storing import Parcel, store
 from tracebell.model.project import Project
@@ -23,6 +25,7 @@ from tracebell.storage.span_store import SpanStore
 
 MAX_QUEUED_BYTES = 128 * 2**20
 MAX_QUEUED_BYTES_PER_PROJECT = 32 * 2**20
+LIGHT_PROJECT_BYTES = 4 * 2**20  # the last quarter of the queue is kept for projects that hold no more than this
 LEAST_REQUEST_BYTES = 16 * 2**10  # what a waiting request costs, however small its body
 COMMIT_SPANS = 5_000
 COMMIT_BYTES = 16 * 2**20
@@ -44,6 +47,7 @@ class Writer:
         self._spans = spans
         self._vault = vault
         self._clock = clock
+        self.backlog = Backlog(database, clock)
         self._lines: dict[int, deque[_Job]] = {}  # one for each project, served in turn
         self._queued_bytes: Counter[int] = Counter()
         self._changed = threading.Condition()
@@ -60,21 +64,43 @@ class Writer:
             self._changed.notify()
         self._thread.join()
 
+    @contextmanager
+    def receiving(self, project_id: int) -> Iterator[Callable[[int], None]]:
+        """Counts a body towards the queue while it arrives. Call what this yields with the size of each part."""
+        held = 0
+
+        def hold(size: int) -> None:
+            nonlocal held
+            with self._changed:
+                self._admit(project_id, size, held)
+                held += size
+
+        try:
+            yield hold
+        finally:
+            with self._changed:
+                self._count(project_id, -held)
+
     def submit(
         self, project: Project, parse: Callable[[], ExportTraceServiceRequest], size: int
     ) -> Future[Counter[str]]:
         """The future gives the rejected spans by reason, once the others are stored durably."""
         job = _Job(project, parse, max(size, LEAST_REQUEST_BYTES))
         with self._changed:
-            if self._closing:
-                raise Unavailable("the server is stopping")
-            own, everyone = self._queued_bytes[project.id], self._queued_bytes.total()
-            if (own and own + job.size > MAX_QUEUED_BYTES_PER_PROJECT) or everyone + job.size > MAX_QUEUED_BYTES:
-                raise Unavailable("spans are arriving faster than they can be stored")
+            self._admit(project.id, job.size)
             self._lines.setdefault(project.id, deque()).append(job)
-            self._count(job, +1)
             self._changed.notify()
         return job.reply
+
+    def _admit(self, project_id: int, size: int, held: int = 0) -> None:
+        """A project's only request may be larger than its share. `held` is what this request has already."""
+        if self._closing:
+            raise Unavailable("the server is stopping")
+        own = self._queued_bytes[project_id]
+        room = MAX_QUEUED_BYTES if own + size <= LIGHT_PROJECT_BYTES else MAX_QUEUED_BYTES * 3 // 4
+        if (own > held and own + size > MAX_QUEUED_BYTES_PER_PROJECT) or self._queued_bytes.total() + size > room:
+            raise Unavailable("spans are arriving faster than they can be stored")
+        self._count(project_id, size)
 
     def _run(self) -> None:
         while True:
@@ -93,13 +119,13 @@ class Writer:
             job = line.popleft()
             if line:
                 self._lines[project_id] = line
-            self._count(job, -1)
+            self._count(project_id, -job.size)
             return job
 
-    def _count(self, job: _Job, sign: int) -> None:
-        self._queued_bytes[job.project.id] += sign * job.size
+    def _count(self, project_id: int, size: int) -> None:
+        self._queued_bytes[project_id] += size
         self._queued_bytes = +self._queued_bytes
-        metrics.ingest_queue_bytes.inc(sign * job.size)
+        metrics.ingest_queue_bytes.inc(size)
 
     def _decode_waiting(self) -> list[tuple[_Job, Parcel]]:
         decoded, span_count, size = [], 0, 0

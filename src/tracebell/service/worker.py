@@ -1,33 +1,69 @@
-"""The worker role: the sweep in a thread, and the dispatcher beside it."""
+"""The worker role: the dispatcher, with the sweep and retention each in a thread beside it."""
 
 import asyncio
 import logging
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
 from tracebell.alerts.dispatcher import Dispatcher
+from tracebell.alerts.https import Https
 from tracebell.errors import Unavailable
 from tracebell.incidents.sweep import Sweeper
+from tracebell.service import heartbeat
 from tracebell.service.installation import Installation
+from tracebell.service.readiness import Pulse
+from tracebell.storage.pulses import Part
 
-IDLE_SECONDS = 0.1
+SWEEP_IDLE_SECONDS = 0.1
+RETENTION_IDLE_SECONDS = 5
+RETENTION_REST_SECONDS = 0.15  # SQLite's waiting writers look for the lock every 0.1 s, so each gets its chance
 RECOVERY_SECONDS = 1
 
 log = logging.getLogger(__name__)
 
 
 async def work(installation: Installation, stop: asyncio.Event) -> None:
-    dispatcher = Dispatcher(installation.database, installation.vault, installation.settings, installation.clock)
+    database, spans, clock = installation.database, installation.spans, installation.clock
+
+    async def repeat(part: Part, run_once: Callable[[], bool], rest: float, idle: float) -> None:
+        """`rest` follows a round that found work, and `idle` one that found none."""
+        pulse, loop = Pulse(database, part, clock), asyncio.get_running_loop()
+        with ThreadPoolExecutor(1, part) as thread:  # not the loop's own pool, which slow DNS look-ups can fill
+            while not stop.is_set():
+                pause = await loop.run_in_executor(thread, _round, part, run_once, pulse, rest, idle)
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(stop.wait(), pause)
+
+    sweeper = Sweeper(database, spans, clock)
     async with asyncio.TaskGroup() as tasks:
-        tasks.create_task(dispatcher.run(stop))
-        tasks.create_task(_sweep(Sweeper(installation.database, installation.spans, installation.clock), stop))
+        tasks.create_task(_PulsingDispatcher(installation).run(stop))
+        tasks.create_task(repeat("sweep", sweeper.run_once, 0, SWEEP_IDLE_SECONDS))
+        if url := installation.settings.heartbeat_url:
+            beating = tasks.create_task(heartbeat.keep_beating(installation, url.get_secret_value()))
+            await stop.wait()
+            beating.cancel()
 
 
-async def _sweep(sweeper: Sweeper, stop: asyncio.Event) -> None:
-    while not stop.is_set():
-        try:
-            pause = 0 if await asyncio.to_thread(sweeper.run_once) else IDLE_SECONDS
-        except Unavailable as error:
-            log.warning("the sweep is waiting: %s", error)
-            pause = RECOVERY_SECONDS
-        with suppress(TimeoutError):
-            await asyncio.wait_for(stop.wait(), pause)
+def _round(part: Part, run_once: Callable[[], bool], pulse: Pulse, rest: float, idle: float) -> float:
+    """Returns how long to pause. A round that fails stops no other part, and shows as a missing pulse."""
+    try:
+        worked = run_once()
+    except Unavailable as error:
+        log.warning("%s is waiting: %s", part, error)
+    except Exception:
+        log.exception("a round of %s failed", part)
+    else:
+        pulse.beat()
+        return rest if worked else idle
+    return max(idle, RECOVERY_SECONDS)
+
+
+class _PulsingDispatcher(Dispatcher):
+    def __init__(self, installation: Installation) -> None:
+        super().__init__(installation.database, installation.vault, installation.settings, installation.clock)
+        self._pulse = Pulse(installation.database, "dispatcher", installation.clock)
+
+    async def _start_ready(self, https: Https) -> None:
+        await super()._start_ready(https)
+        await self._off_loop(self._pulse.beat)

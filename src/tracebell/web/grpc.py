@@ -1,5 +1,6 @@
 """OTLP over gRPC."""
 
+import threading
 from collections import Counter
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -9,7 +10,8 @@ import grpc
 
 from tracebell import metrics
 from tracebell.capture import otlp
-from tracebell.errors import Unreadable
+from tracebell.errors import Unavailable, Unreadable
+from tracebell.ingest import decoding
 from tracebell.ingest.replies import export_response, for_the_sender
 from tracebell.ingest.writer import Writer
 from tracebell.service.auth import project_for_ingest
@@ -18,6 +20,8 @@ from tracebell.web.errors import status_of
 
 SERVICE = "opentelemetry.proto.collector.trace.v1.TraceService"
 MAX_CALLS_AT_ONCE = 64  # further ones wait, unread
+READS_PER_PROJECT = 4  # a message's size is unknown until it is whole, so until then only their number can be limited
+READ_WAIT_SECONDS = 2
 DRAIN_SECONDS = 10
 
 _CODES = {
@@ -59,6 +63,7 @@ class _Export:
     def __init__(self, installation: Installation, writer: Writer) -> None:
         self._installation = installation
         self._writer = writer
+        self._reads: dict[int, threading.Semaphore] = {}
 
     def __call__(self, messages: Iterator[bytes], context: grpc.ServicerContext) -> bytes:
         try:
@@ -75,6 +80,18 @@ class _Export:
     def _store(self, messages: Iterator[bytes], context: grpc.ServicerContext) -> Counter[str]:
         authorization = next((str(value) for key, value in context.invocation_metadata() if key == "authorization"), "")
         project = project_for_ingest(self._installation, authorization)
-        if (body := next(messages, None)) is None:
+        self._writer.backlog.check(project.id)
+        body = self._read(messages, project.id)
+        return self._writer.submit(project, lambda: decoding.parse_protobuf(body), len(body)).result()
+
+    def _read(self, messages: Iterator[bytes], project_id: int) -> bytes:
+        reads = self._reads.setdefault(project_id, threading.Semaphore(READS_PER_PROJECT))
+        if not reads.acquire(timeout=READ_WAIT_SECONDS):
+            raise Unavailable("too many of this project's messages are arriving at once")
+        try:
+            body = next(messages, None)
+        finally:
+            reads.release()
+        if body is None:
             raise Unreadable("the call ended before its message was whole")
-        return self._writer.submit(project, lambda: otlp.parse_protobuf(body), len(body)).result()
+        return body

@@ -1,10 +1,11 @@
-"""What a load balancer and Prometheus ask. Neither needs a token, so nothing here names a project."""
+"""What a load balancer and Prometheus ask. None of it needs a token, so nothing here names a project."""
 
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 
 from fastapi import APIRouter, Request, Response
+from fastapi.responses import JSONResponse
 from prometheus_client import CONTENT_TYPE_LATEST, Metric, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 
@@ -13,8 +14,10 @@ from tracebell.alerts import outbox
 from tracebell.clock import SECOND
 from tracebell.detectors import registry
 from tracebell.errors import Unavailable
+from tracebell.incidents.sweep import SWEEP_ITSELF
+from tracebell.service import readiness
 from tracebell.service.installation import Installation
-from tracebell.storage import due, sweep_states
+from tracebell.storage import due, pulses, sweep_states
 
 router = APIRouter(tags=["health"])
 
@@ -22,6 +25,17 @@ router = APIRouter(tags=["health"])
 @router.get("/healthz", summary="Whether the web process answers")
 async def health() -> dict[str, str]:
     return {"status": "ok"}
+
+
+@router.get(
+    "/readyz",
+    summary="Whether the database answers, and the sweep and the dispatcher run",
+    responses={503: {"description": "Not ready, for the `reasons` given"}},
+)
+def read_readiness(request: Request) -> JSONResponse:
+    if reasons := readiness.problems(request.app.state.installation):
+        return JSONResponse({"status": "not ready", "reasons": reasons}, 503)
+    return JSONResponse({"status": "ok"})
 
 
 @router.get("/metrics", summary="Prometheus metrics", response_class=Response)
@@ -39,9 +53,11 @@ class _StoredFigures:
     def collect(self) -> Iterator[Metric]:
         with self.installation.database.read() as connection:
             waiting, since = due.backlog(connection)
-            errors = dict.fromkeys(registry.NAMES, 0) | sweep_states.error_totals(connection)
+            errors = dict.fromkeys([*registry.NAMES, SWEEP_ITSELF], 0) | sweep_states.error_totals(connection)
             depth = outbox.depth(connection)
-        lag = (self.installation.clock() - since) / SECOND if since else 0
+            beats = pulses.latest(connection)
+        now = self.installation.clock()
+        lag = (now - since) / SECOND if since else 0
         yield GaugeMetricFamily("tracebell_unswept_traces", "Traces that wait for a sweep", waiting)
         yield GaugeMetricFamily("tracebell_sweep_lag_seconds", "How long the oldest of them has waited", lag)
         raised = CounterMetricFamily("tracebell_detector_errors", "Errors raised in a sweep", labels=["detector"])
@@ -52,3 +68,7 @@ class _StoredFigures:
         for status, count in depth.items():
             deliveries.add_metric([status], count)
         yield deliveries
+        ages = GaugeMetricFamily("tracebell_pulse_age_seconds", "Time since a worker's last round", labels=["part"])
+        for part, at in beats.items():
+            ages.add_metric([part], (now - at) / SECOND)
+        yield ages

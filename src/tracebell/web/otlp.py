@@ -14,15 +14,17 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 from starlette.requests import ClientDisconnect
 
 from tracebell import metrics
-from tracebell.capture import otlp
-from tracebell.errors import Invalid, Unreadable
+from tracebell.errors import Invalid, Unavailable, Unreadable
+from tracebell.ingest import decoding
 from tracebell.ingest.replies import export_response, for_the_sender
 from tracebell.ingest.writer import Writer
+from tracebell.model.project import Project
 from tracebell.service.auth import project_for_ingest
 from tracebell.web.bodies import read_body
 from tracebell.web.errors import headers_of, status_of
 
 JSON, PROTOBUF = "application/json", "application/x-protobuf"
+UPLOAD_SECONDS = 120  # a sender that stalls must not keep its room in the queue for ever
 
 
 class _Codec(NamedTuple):
@@ -31,8 +33,8 @@ class _Codec(NamedTuple):
 
 
 _CODECS = {
-    PROTOBUF: _Codec(otlp.parse_protobuf, lambda message: message.SerializeToString()),
-    JSON: _Codec(otlp.parse_json, lambda message: json_format.MessageToJson(message, indent=None).encode()),
+    PROTOBUF: _Codec(decoding.parse_protobuf, lambda message: message.SerializeToString()),
+    JSON: _Codec(decoding.parse_json, lambda message: json_format.MessageToJson(message, indent=None).encode()),
 }
 
 router = APIRouter(tags=["ingest"])
@@ -58,15 +60,26 @@ async def export_traces(request: Request) -> Response:
     return Response(_CODECS[media_type].write(reply), status, headers, media_type)
 
 
+def _admit(request: Request, writer: Writer) -> Project:
+    project = project_for_ingest(request.app.state.installation, request.headers.get("authorization"))
+    writer.backlog.check(project.id)
+    return project
+
+
 async def _store(request: Request, media_type: str) -> Counter[str]:
-    state = request.app.state
-    project = await run_in_threadpool(project_for_ingest, state.installation, request.headers.get("authorization"))
+    writer: Writer = request.app.state.writer
+    project = await run_in_threadpool(_admit, request, writer)
     if media_type not in _CODECS:
         raise Invalid(f"the Content-Type must be {PROTOBUF} or {JSON}")
     try:
-        body = await read_body(request)
+        with writer.receiving(project.id) as hold:
+            async with asyncio.timeout(UPLOAD_SECONDS):
+                body = await read_body(request, hold=hold)
+    except TimeoutError:
+        raise Unavailable(f"the body took over {UPLOAD_SECONDS} s to arrive") from None
     except ClientDisconnect:
         raise Unreadable("the connection closed before the body was whole") from None
     parse, encoding = _CODECS[media_type].parse, request.headers.get("content-encoding")
-    writer: Writer = state.writer
-    return await asyncio.wrap_future(writer.submit(project, lambda: parse(otlp.decompress(body, encoding)), len(body)))
+    return await asyncio.wrap_future(
+        writer.submit(project, lambda: parse(decoding.decompress(body, encoding)), len(body))
+    )

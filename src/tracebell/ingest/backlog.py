@@ -1,0 +1,27 @@
+"""Holds a project's exporters back while its sweep is far behind."""
+
+from tracebell.clock import SECOND, Clock
+from tracebell.errors import Unavailable
+from tracebell.storage import due
+from tracebell.storage.database import Database
+
+# A count, not an age: a worker that is down for a while must not make exporters drop what could have been stored.
+MAX_UNSWEPT_TRACES = 100_000
+LOOK_EVERY = SECOND
+
+
+class Backlog:
+    def __init__(self, database: Database, clock: Clock) -> None:
+        self._database = database
+        self._clock = clock
+        self._verdicts: dict[int, tuple[int, bool]] = {}
+
+    def check(self, project_id: int) -> None:
+        now = self._clock()
+        looked_at, is_behind = self._verdicts.get(project_id, (0, False))
+        if abs(now - looked_at) >= LOOK_EVERY:
+            with self._database.read() as connection:
+                is_behind = due.unswept(connection, project_id) > MAX_UNSWEPT_TRACES
+            self._verdicts[project_id] = now, is_behind
+        if is_behind:
+            raise Unavailable(f"the sweep is behind: over {MAX_UNSWEPT_TRACES:,} of this project's traces wait for it")

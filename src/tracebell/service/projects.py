@@ -146,8 +146,8 @@ def change(installation: Installation, actor: Actor, project_id: int, change: Pr
 def delete(installation: Installation, actor: Actor, project_id: int) -> None:
     with installation.database.write() as connection:
         access.project_for(connection, actor, project_id, needs=Right.OWN)
+        projects.delete(connection, project_id)  # first, since it waits for spans that are being stored
         installation.spans.delete_project(connection, project_id)
-        projects.delete(connection, project_id)
 
 
 def stats(installation: Installation, actor: Actor, project_id: int) -> ProjectStats:

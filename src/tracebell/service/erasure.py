@@ -1,0 +1,136 @@
+"""Erasing one trace, or every trace of one session or end user."""
+
+import re
+from collections.abc import Iterator, Sequence
+from typing import Annotated
+
+from msgspec import msgpack
+from pydantic import Field
+from sqlalchemy import Connection, Text, cast, literal, select
+
+from tracebell.accounts import access
+from tracebell.accounts.access import Actor, Right
+from tracebell.errors import Invalid, NotFound
+from tracebell.incidents.retention import BATCH_TRACES, first_batch, occurrences_of, relink_incidents
+from tracebell.model.trace_filter import TraceFilter
+from tracebell.proxy.memory import SPAN_ID_BYTES, Remembered
+from tracebell.service.installation import Installation
+from tracebell.service.shapes import Input, View
+from tracebell.service.traces import Label, TraceQuery
+from tracebell.storage import space
+from tracebell.storage.database import chunks
+from tracebell.storage.proxy_schema import proxy_calls, proxy_links, proxy_traces
+from tracebell.storage.schema import detector_errors, due_traces, occurrences, repricings, stops
+
+_TRACE_ID = re.compile("[0-9a-f]{32}")
+_HIGHEST_TRACE_ID = "f" * 32
+
+GivenId = Annotated[Label, Field(min_length=1)]
+
+
+class Erasure(Input):
+    """Exactly one id, as it was sent or as it is shown."""
+
+    trace_id: GivenId | None = None
+    session_id: GivenId | None = None
+    user_id: GivenId | None = None
+
+
+class Erased(View):
+    traces: int
+    spans: int
+
+
+def erase(installation: Installation, actor: Actor, project_id: int, erasure: Erasure) -> Erased:
+    """Answers when it is done. One that was cut short is finished by asking again."""
+    database, spans = installation.database, installation.spans
+    with database.read() as connection:
+        access.project_for(connection, actor, project_id, needs=Right.MANAGE)
+    left, erased = _named_by(installation, project_id, erasure), {}
+    while left:
+        with database.write() as connection:
+            space.overwrite_on_delete(connection)
+            batch = first_batch(connection, spans, project_id, left)
+            erased |= spans.stored_counts(connection, project_id, batch)
+            _unlink_occurrences(connection, project_id, batch)
+            _forget_in_sweep(connection, project_id, batch)
+            _forget_in_proxy(connection, project_id, batch)
+            spans.delete_traces(connection, project_id, batch)
+        left = left[len(batch) :]
+    space.wipe(database)
+    return Erased(traces=len(erased), spans=sum(erased.values()))
+
+
+def erase_trace(installation: Installation, actor: Actor, project_id: int, trace_id: str) -> None:
+    with installation.database.read() as connection:
+        access.project_for(connection, actor, project_id, needs=Right.MANAGE)
+    if not _TRACE_ID.fullmatch(trace_id.lower()):
+        raise NotFound("no such trace: a trace id is 32 hex digits")
+    if not erase(installation, actor, project_id, Erasure(trace_id=trace_id)).traces:
+        raise NotFound("no such trace")
+
+
+def _named_by(installation: Installation, project_id: int, erasure: Erasure) -> list[str]:
+    given = erasure.model_dump(exclude_none=True)
+    if len(given) != 1:
+        raise Invalid("give exactly one of trace_id, session_id and user_id")
+    if erasure.trace_id is None:
+        wanted = TraceQuery(**given).as_filter(installation.vault.digest_key(project_id))
+        return list(_carrying(installation, project_id, wanted))
+    if not _TRACE_ID.fullmatch(trace_id := erasure.trace_id.lower()):
+        raise Invalid("trace_id: must be 32 hex digits")
+    return [trace_id]
+
+
+def _carrying(installation: Installation, project_id: int, wanted: TraceFilter) -> Iterator[str]:
+    """Reads every span's facts, since a summary names only one user, and an unswept trace has no summary."""
+    spans, sessions, users, reached = installation.spans, wanted.session_ids or (), wanted.user_ids or (), None
+    while True:
+        with installation.database.read() as connection:
+            if not (stored := spans.stored_ids(connection, project_id, reached, BATCH_TRACES)):
+                return
+            batch = first_batch(connection, spans, project_id, stored)
+            facts = spans.read_facts(connection, project_id, batch)
+        for trace_id, found in facts.items():
+            if any(span.labels.session_id in sessions or span.labels.user_id in users for span in found):
+                yield trace_id
+        reached = batch[-1]
+
+
+def _unlink_occurrences(connection: Connection, project_id: int, trace_ids: Sequence[str]) -> None:
+    columns, gone = occurrences.c, set(trace_ids)
+    of_windows = select(columns.id, columns.offenders).where(occurrences_of(project_id), columns.trace_id.is_(None))
+    for occurrence_id, offenders in connection.execute(of_windows).all():
+        if (others := [pair for pair in offenders if pair[0] not in gone]) != offenders:
+            connection.execute(occurrences.update().filter_by(id=occurrence_id).values(offenders=others))
+    theirs = occurrences.update().where(occurrences_of(project_id), columns.trace_id.in_(trace_ids))
+    connection.execute(theirs.values(trace_id=None, offenders=[], subject=literal("erased ") + cast(columns.id, Text)))
+    relink_incidents(connection, project_id, trace_ids)
+
+
+def _forget_in_sweep(connection: Connection, project_id: int, trace_ids: Sequence[str]) -> None:
+    marks = due_traces.delete().filter_by(project_id=project_id)
+    connection.execute(marks.where(due_traces.c.trace_id.in_([bytes.fromhex(each) for each in trace_ids])))
+    place = repricings.update().filter_by(project_id=project_id).where(repricings.c.reached_trace.in_(trace_ids))
+    connection.execute(place.values(reached_trace=_HIGHEST_TRACE_ID))
+    for error in connection.execute(select(detector_errors).filter_by(project_id=project_id)).all():
+        if any(trace_id in error.last_error for trace_id in trace_ids):
+            this = detector_errors.update().filter_by(project_id=project_id, detector=error.detector)
+            connection.execute(this.values(last_error="it was about a trace that has been erased"))
+
+
+def _forget_in_proxy(connection: Connection, project_id: int, trace_ids: Sequence[str]) -> None:
+    for table in (proxy_traces, stops):
+        connection.execute(table.delete().where(table.c.project_id == project_id, table.c.trace_id.in_(trace_ids)))
+    gone = set(trace_ids)
+    calls = connection.execute(select(proxy_calls).filter_by(project_id=project_id)).all()
+    span_ids = {call.key for call in calls if msgpack.decode(call.value, type=Remembered).trace_id in gone}
+    if not span_ids:
+        return
+    for some in chunks(list(span_ids)):
+        connection.execute(proxy_calls.delete().filter_by(project_id=project_id).where(proxy_calls.c.key.in_(some)))
+    for link in connection.execute(select(proxy_links).filter_by(project_id=project_id)).all():
+        linked = [bytes(span_id) for span_id in chunks(link.value, SPAN_ID_BYTES)]
+        if (others := b"".join(span_id for span_id in linked if span_id not in span_ids)) != link.value:
+            change = proxy_links.update().values(value=others) if others else proxy_links.delete()
+            connection.execute(change.filter_by(project_id=project_id, key=link.key))

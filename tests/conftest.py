@@ -133,7 +133,7 @@ def database(data_folder):
 def installation(data_folder, clock):
     installation = Installation.open(Settings(data=data_folder, admin_token="test-admin-token"), clock)
     yield installation
-    installation.database.close()
+    installation.close()
 
 
 @pytest.fixture

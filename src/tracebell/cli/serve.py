@@ -115,7 +115,7 @@ def open_server(settings: Settings, host: str, port: int, role: str = "all") -> 
 @contextmanager
 def _open_installation(settings: Settings, role: str) -> Iterator[Installation]:
     installation = Installation.open(settings)
-    with closing(installation.database):
+    with closing(installation):
         if role != "all" and installation.allows_one_process:
             raise Invalid("an embedded ClickHouse allows one process: leave out --role, or use a ClickHouse server")
         with _explained(settings):

@@ -1,6 +1,7 @@
 """Storing a request's spans, with the marks that make their traces due."""
 
-from collections import Counter
+from collections import Counter, defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from sqlalchemy import Connection
@@ -31,16 +32,29 @@ class Parcel:
 
 
 def store(connection: Connection, spans: SpanStore, parcel: Parcel, now: int) -> None:
-    _keep_traces_within_limit(connection, spans, parcel)
-    arrivals: dict[bytes, due.Arrival] = {}
+    store_all(connection, spans, [parcel], now)
+
+
+def store_all(connection: Connection, spans: SpanStore, parcels: Sequence[Parcel], now: int) -> None:
+    """Rows that other processes also write are written last, once each and in key order, so that none deadlock."""
+    arrivals: defaultdict[int, dict[bytes, due.Arrival]] = defaultdict(dict)
+    rejected: defaultdict[int, Counter[str]] = defaultdict(Counter)
+    for parcel in parcels:
+        _keep_traces_within_limit(connection, spans, parcel)
+        spans.append(connection, [packed for _, packed in parcel.blocks])
+        _add_arrivals(arrivals[parcel.project_id], parcel)
+        rejected[parcel.project_id].update(parcel.rejected)
+    for project_id in sorted(arrivals):
+        due.mark(connection, project_id, list(arrivals[project_id].values()), now)
+        losses.note(connection, project_id, rejected[project_id], now)
+
+
+def _add_arrivals(arrivals: dict[bytes, due.Arrival], parcel: Parcel) -> None:
     for block, packed in parcel.blocks:
         start, count = min([span.start for span in block.spans]), packed.span_count
         if earlier := arrivals.get(packed.trace_id):
             start, count = min(start, earlier.start), count + earlier.span_count
         arrivals[packed.trace_id] = due.Arrival(packed.trace_id, start, count)
-    spans.append(connection, [packed for _, packed in parcel.blocks])
-    due.mark(connection, parcel.project_id, list(arrivals.values()), now)
-    losses.note(connection, parcel.project_id, parcel.rejected, now)
 
 
 def _keep_traces_within_limit(connection: Connection, spans: SpanStore, parcel: Parcel) -> None:

@@ -17,10 +17,10 @@ from tracebell.clock import DAY, Clock
 from tracebell.errors import Unavailable
 from tracebell.ingest.backlog import Backlog
 from tracebell.ingest.replies import for_the_sender
-from tracebell.ingest.storing import Parcel, store
+from tracebell.ingest.storing import Parcel, store_all
 from tracebell.model.project import Project
 from tracebell.secrets import Vault
-from tracebell.storage.database import Database
+from tracebell.storage.database import Database, Lane
 from tracebell.storage.span_store import SpanStore
 
 MAX_QUEUED_BYTES = 128 * 2**20
@@ -155,11 +155,10 @@ class Writer:
         # Storing trims a parcel, and after a rollback it is needed whole.
         stored = [(job, replace(parcel, rejected=parcel.rejected.copy())) for job, parcel in decoded]
         try:
-            with self._database.write() as connection:
+            with self._database.write(Lane.FREE) as connection:
                 for project_id in {parcel.project_id for _, parcel in decoded}:
-                    projects.get(connection, project_id)
-                for _, parcel in stored:
-                    store(connection, self._spans, parcel, self._clock())
+                    projects.hold(connection, project_id)
+                store_all(connection, self._spans, [parcel for _, parcel in stored], self._clock())
         except Exception as error:
             if len(decoded) > 1 and not isinstance(error, Unavailable):
                 for alone in decoded:  # so that one request's fault costs the others nothing

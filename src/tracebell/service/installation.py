@@ -34,6 +34,11 @@ class Installation:
         database = Database(settings.database_url.get_secret_value() if settings.database_url else settings.data)
         return cls(settings, database, vault, _span_store(settings, database), clock)
 
+    def close(self) -> None:
+        self.database.close()
+        if close_spans := getattr(self.spans, "close", None):
+            close_spans()
+
     @property
     def allows_one_process(self) -> bool:
         """An embedded ClickHouse locks its folder."""

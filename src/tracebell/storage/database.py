@@ -51,20 +51,17 @@ class Database:
             yield connection
 
     @contextmanager
-    def write(self, lane: Lane | None = None, project_id: int = 0, *, patient: bool = False) -> Iterator[Connection]:
+    def write(self, lane: Lane | None = None, project_id: int = 0) -> Iterator[Connection]:
         """Takes its lock at once, and commits durably at the end. Do no network work inside.
 
         With no lane, only the free lane runs beside it, so what it reads stays true until it commits. In a lane, it
-        excludes just the writes with no lane and those of the same lane and project. On PostgreSQL a `patient` write
-        waits for its locks however long it takes.
+        excludes just the writes with no lane and those of the same lane and project.
         """
         if getattr(self._thread, "writing", False):
             raise RuntimeError("a write transaction inside another would wait for itself")
         self._thread.writing = True
         try:
-            with self._transaction(
-                "BEGIN IMMEDIATE" if self.is_sqlite else _begin(lane, project_id, patient)
-            ) as connection:
+            with self._transaction("BEGIN IMMEDIATE" if self.is_sqlite else _begin(lane, project_id)) as connection:
                 yield connection
         finally:
             self._thread.writing = False
@@ -89,11 +86,9 @@ class Database:
             raise Unavailable(f"the database failed: {reason}") from error
 
 
-def _begin(lane: Lane | None, project_id: int, patient: bool) -> str:
+def _begin(lane: Lane | None, project_id: int) -> str:
     """Each statement sees the latest commits, so those after a lock see all that its last holder wrote."""
     begin = f"BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL idle_in_transaction_session_timeout = '{_LONGEST_PAUSE}'"
-    if patient:
-        begin += "; SET LOCAL lock_timeout = 0; SET LOCAL statement_timeout = 0"
     if lane is Lane.FREE:
         return begin
     if lane is None:

@@ -104,6 +104,7 @@ def claim(connection: Connection, project_id: int, now: int, requested_at: int =
 
 def give_back(connection: Connection, project_id: int, claims: Sequence[Claim], claimed_at: int) -> None:
     """Undo claims that failed through no fault of their traces."""
+    _lock(connection, project_id, claims)
     held = due_traces.update().where(
         _marks.project_id == project_id,
         _marks.trace_id.in_([bytes.fromhex(claim.trace_id) for claim in claims]),
@@ -130,9 +131,7 @@ def release(connection: Connection, project_id: int, swept: Sequence[Swept], cla
         {"id": bytes.fromhex(claim.trace_id), "seen": claim.arrivals, "rest": rests_until}
         for claim, _, rests_until in swept
     ]
-    these = (_marks.project_id == project_id) & _marks.trace_id.in_([row["id"] for row in rows])
-    # Locked in the order in which `mark` takes them, or the two could deadlock.
-    connection.execute(select(_marks.trace_id).where(these).order_by(_marks.trace_id).with_for_update()).all()
+    _lock(connection, project_id, [outcome.claim for outcome in swept])
     finished = [row for row, outcome in zip(rows, swept, strict=True) if outcome.finished]
     cleared = connection.execute(due_traces.delete().where(this, unchanged, ours), finished).rowcount if finished else 0
     if cleared < len(rows):
@@ -156,6 +155,12 @@ def backlog(connection: Connection) -> tuple[int, int | None]:
     query = select(func.count(), func.min(_marks.unswept_since)).where(_marks.unswept_since.is_not(None))
     count, oldest = connection.execute(query).one()
     return count, oldest
+
+
+def _lock(connection: Connection, project_id: int, claims: Sequence[Claim]) -> None:
+    """In the order in which `mark` takes the rows, or the two could deadlock."""
+    these = _marks.project_id == project_id, _marks.trace_id.in_([bytes.fromhex(claim.trace_id) for claim in claims])
+    connection.execute(select(_marks.trace_id).where(*these).order_by(_marks.trace_id).with_for_update()).all()
 
 
 def _gone_quiet(now: int) -> ColumnElement[bool]:

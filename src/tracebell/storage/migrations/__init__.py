@@ -16,6 +16,7 @@ from tracebell.errors import Invalid
 from tracebell.storage.database import Database
 
 _FOLDER = Path(__file__).parent
+_ADVISORY_LOCK = int.from_bytes(b"tb:start")
 
 
 def migrate(database: Database) -> None:

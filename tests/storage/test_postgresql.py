@@ -1,0 +1,210 @@
+"""What only PostgreSQL can get wrong: its URLs, its outages, and writers that run side by side."""
+
+import socket
+import sys
+import threading
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+
+import pytest
+from sqlalchemy import func, select, text
+
+from support import otlp
+from support.postgres import PASSWORD, Postgres
+from support.server import wait_until
+from tracebell.accounts import projects
+from tracebell.capture.reader import read_request
+from tracebell.errors import Invalid, Unavailable
+from tracebell.incidents.sweep import Sweeper
+from tracebell.ingest.storing import Parcel, store_all
+from tracebell.storage import due
+from tracebell.storage.database import Database, Lane, continue_numbering, insert_rows
+from tracebell.storage.schema import due_traces, workspaces
+from tracebell.storage.span_schema import span_blocks
+
+pytestmark = pytest.mark.backends("postgresql")
+
+COUNT = select(func.count()).select_from(workspaces)
+
+
+def add_workspace(connection, name="acme", **values):
+    return connection.scalar(workspaces.insert().values(name=name, created_at=0, **values).returning(workspaces.c.id))
+
+
+def waiting(database):
+    with database.read() as connection:
+        return connection.scalar(text("SELECT count(*) FROM pg_locks WHERE NOT granted"))
+
+
+def write_nothing(database, *lane):
+    with database.write(*lane):
+        pass
+
+
+@pytest.mark.parametrize(
+    "url",
+    [
+        "hunter2",
+        "mysql://me:hunter2@db/x",
+        "postgres://me:hunter2@db:port/x",
+        "postgres://me:a@hunter2@db/x",
+        "sqlite://",
+    ],
+)
+def test_a_bad_url_is_refused_without_its_password(url):
+    with pytest.raises(Invalid, match="must be postgresql://") as refusal:
+        Database(url)
+    assert "hunter2" not in str(refusal.value)
+
+
+def test_a_missing_driver_names_the_extra(postgres, monkeypatch):
+    monkeypatch.setitem(sys.modules, "psycopg.types.string", None)
+    with pytest.raises(Invalid, match=r"tracebell\[postgres\]"):
+        Database(postgres.url())
+
+
+def test_each_form_of_url_opens(postgres, tmp_path):
+    for url in (postgres.url(), postgres.url().replace("postgresql:", "postgres:"), f"sqlite:///{tmp_path}/own.db"):
+        with closing(Database(url)) as database, database.write() as connection:
+            assert connection.scalar(select(1)) == 1
+    assert (tmp_path / "own.db").exists()
+
+
+def test_a_server_that_refuses_gives_one_line_without_the_password(postgres):
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        for url, reason in {
+            postgres.url().replace(f":{postgres.port}/", f":{deaf.getsockname()[1]}/"): "refused",
+            postgres.url().replace(PASSWORD, f"{PASSWORD}-wrong"): "password authentication failed",
+            postgres.url("missing"): "does not exist",
+            postgres.url() + "?colour=blue": "colour",
+        }.items():
+            with pytest.raises(Unavailable, match=reason) as failure:
+                write_nothing(Database(url))
+            assert PASSWORD not in str(failure.value) and "\n" not in str(failure.value)
+
+
+def test_a_server_that_comes_back_is_used_again():
+    with Postgres() as server, closing(Database(server.url())) as database:
+        with pytest.raises(Unavailable), database.write() as connection:
+            server.stop()
+            insert_rows(connection, span_blocks, [(1, b"", 1, 1, b"", b"")])
+        with pytest.raises(Unavailable):
+            write_nothing(database)
+        server.start()
+        write_nothing(database)
+        server.stop()
+        server.start()
+        write_nothing(database)  # although the pooled connection is dead
+
+
+def test_a_read_is_one_snapshot(database):
+    with database.read() as reader:
+        assert reader.scalar(COUNT) == 0
+        with database.write() as writer:
+            add_workspace(writer)
+        assert reader.scalar(COUNT) == 0
+
+
+def test_text_with_nul_is_stored_and_finds_itself(database):
+    with database.write() as connection:
+        add_workspace(connection, "a\0b")
+        assert connection.scalar(select(workspaces.c.name).where(workspaces.c.name == "a\0b")) == "a\ufffdb"
+
+
+def test_spans_with_nul_in_their_names_open_one_incident(pipeline, clock):
+    for _ in range(2):
+        pipeline.sweep(otlp.run(clock(), *(otlp.tool("a\0b", {"id": "\0"}, "\0") for _ in range(6))))
+    [incident] = [each for each in pipeline.incidents().values() if each.detector == "tool_loop"]
+    assert incident.occurrence_count == 2
+
+
+def test_numbering_continues_after_rows_that_brought_their_ids(database):
+    with database.write() as connection:
+        add_workspace(connection, id=41)
+        continue_numbering(connection, workspaces)
+        assert add_workspace(connection) == 42
+
+
+@pytest.mark.parametrize(
+    ("held", "wanted", "waits"),
+    [
+        ((), (), True),
+        ((), (Lane.INCIDENTS, 1), True),
+        ((Lane.INCIDENTS, 1), (), True),
+        ((Lane.INCIDENTS, 1), (Lane.INCIDENTS, 1), True),
+        ((Lane.INCIDENTS, 1), (Lane.INCIDENTS, 2), False),
+        ((Lane.INCIDENTS, 1), (Lane.DERIVED_ROWS, 1), False),
+        ((), (Lane.FREE,), False),
+        ((Lane.FREE,), (Lane.FREE,), False),
+    ],
+)
+def test_which_writes_wait_for_each_other(database, held, wanted, waits):
+    with ThreadPoolExecutor(1) as pool:
+        with database.write(*held):
+            other = pool.submit(write_nothing, database, *wanted)
+            wait_until(lambda: other.done() or waiting(database))
+            assert other.done() is not waits
+        other.result()
+
+
+def test_a_deadlock_is_a_passing_failure(database):
+    with database.write() as connection:
+        ids = [add_workspace(connection), add_workspace(connection)]
+    both_hold_one = threading.Barrier(2)
+
+    def rename(first, second):
+        with database.write(Lane.FREE) as connection:
+            connection.execute(workspaces.update().filter_by(id=first).values(name="x"))
+            both_hold_one.wait()
+            connection.execute(workspaces.update().filter_by(id=second).values(name="x"))
+
+    with ThreadPoolExecutor(2) as pool:
+        outcomes = [pool.submit(rename, *ids), pool.submit(rename, *reversed(ids))]
+    assert Counter(type(each.exception()) for each in outcomes) == {Unavailable: 1, type(None): 1}
+
+
+def test_writers_that_take_the_same_traces_in_opposite_orders_count_every_span(pipeline, clock):
+    traces = [otlp.run(clock(), otlp.llm()) for _ in range(40)]
+
+    def store(ordered):
+        parcels = [Parcel.of(pipeline.project.id, read_request(otlp.request(each), clock())) for each in ordered]
+        with pipeline.database.write(Lane.FREE) as connection:
+            store_all(connection, pipeline.spans, parcels, clock())
+
+    with ThreadPoolExecutor(2) as pool:
+        list(pool.map(store, [traces, traces[::-1]] * 2))
+    with pipeline.database.read() as connection:
+        assert connection.scalars(select(due_traces.c.arrivals)).all() == [4 * 2] * 40
+
+
+def test_a_project_is_not_deleted_under_spans_that_are_being_stored(pipeline):
+    def delete():
+        with pipeline.database.write() as connection:
+            projects.delete(connection, pipeline.project.id)
+
+    with ThreadPoolExecutor(1) as pool:
+        with pipeline.database.write(Lane.FREE) as connection:
+            projects.hold(connection, pipeline.project.id)
+            deletion = pool.submit(delete)
+            wait_until(lambda: waiting(pipeline.database))
+            assert not deletion.done()
+        deletion.result()
+
+
+def test_workers_that_sweep_together_open_an_incident_once(pipeline, clock, monkeypatch):
+    monkeypatch.setattr(due, "BATCH_TRACES", 1)
+    for _ in range(12):
+        pipeline.send(otlp.run(clock(), *(otlp.tool("search", {"id": 1}, "nothing") for _ in range(6))))
+
+    def work(sweeper):
+        while sweeper.sweep_traces(pipeline.project.id, requested_at=clock()):
+            pass
+
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(work, [Sweeper(pipeline.database, pipeline.spans, clock) for _ in range(4)]))
+    assert [each.occurrence_count for each in pipeline.incidents().values()] == [12]
+    assert pipeline.alerts() == ["new"]
+    with pipeline.database.read() as connection:
+        assert pipeline.spans.totals(connection, pipeline.project.id).traces == 12

@@ -103,6 +103,44 @@ def reset_password(email: Annotated[str, typer.Argument(help="The user's address
 
 
 @app.command()
+def backup(file: Annotated[Path, typer.Argument(help="The archive to write.")], data: DataFolder = None) -> None:
+    """Copy a SQLite installation and its secret key to one file.
+
+    The server may be running. Run it on the server's machine, with the server's settings.
+    """
+    from tracebell.cli.data import run_backup
+
+    with one_line_errors():
+        run_backup(_settings(data=data), file)
+
+
+@app.command()
+def restore(file: Annotated[Path, typer.Argument(help="What `backup` wrote.")], data: DataFolder = None) -> None:
+    """Unpack a backup into a new or empty data folder."""
+    from tracebell.cli.data import run_restore
+
+    with one_line_errors():
+        run_restore(_settings(data=data), file)
+
+
+@app.command()
+def migrate_data(
+    data: DataFolder = None,
+    database_url: Annotated[
+        str | None, typer.Option(help="An empty PostgreSQL database.", show_default="TRACEBELL_DATABASE_URL")
+    ] = None,
+    clickhouse_url: Annotated[
+        str | None, typer.Option(help="An empty ClickHouse database.", show_default="TRACEBELL_CLICKHOUSE_URL")
+    ] = None,
+) -> None:
+    """Copy a stopped installation to PostgreSQL, ClickHouse or both."""
+    from tracebell.cli.data import run_move
+
+    with one_line_errors():
+        run_move(_settings(data=data, database_url=database_url, clickhouse_url=clickhouse_url))
+
+
+@app.command()
 def scan(
     files: TracePaths,
     as_json: AsJson = False,

@@ -21,9 +21,8 @@ def prepare(installation: Installation) -> None:
     settings = installation.settings
     with migrations.sole_turn(installation.database) as connection:
         is_current, noted = migrations.is_current(connection), notes.read(connection)
-        if Note.UNFINISHED_MOVE in noted:
-            raise Invalid("the move to this database was not finished: run `tracebell migrate-data` again")
-        if settings.database_url and not migrations.revision(connection) and (settings.data / DATABASE_FILE).exists():
+        is_empty_server = not installation.database.is_sqlite and not migrations.revision(connection)
+        if is_empty_server and (settings.data / DATABASE_FILE).exists():
             raise Invalid(
                 f"TRACEBELL_DATABASE_URL names an empty database, and {settings.data} holds an installation: "
                 "move it there with `tracebell migrate-data`, or name another folder with --data"
@@ -73,17 +72,24 @@ def open_database(settings: Settings) -> Database:
 
 
 def _check_spans_moved(connection: Connection, installation: Installation) -> None:
-    """ClickHouse may take over once it has the newest block and the same totals, which a broken or stale move lacks."""
-    blocks, old, new = span_blocks.c, SqlSpanStore(installation.database), installation.spans
-    newest = connection.execute(select(blocks.project_id, blocks.trace_id).order_by(blocks.id.desc()).limit(1)).first()
-    if newest is None:
-        return
-    trace = (connection, newest.project_id, [newest.trace_id.hex()])
     project_ids = connection.scalars(select(projects.c.id)).all()
-    if old.stored_counts(*trace) != new.stored_counts(*trace) or any(
-        old.totals(connection, each).spans > new.totals(connection, each).spans for each in project_ids
-    ):
+    if not all(_has_moved(connection, installation, project_id) for project_id in project_ids):
         raise Invalid(
             "the spans are in the database, and not in the ClickHouse that TRACEBELL_CLICKHOUSE_URL names: "
             "move them with `tracebell migrate-data`, or unset it"
         )
+
+
+def _has_moved(connection: Connection, installation: Installation, project_id: int) -> bool:
+    """A move that broke off lacks the last trace by id, and one made too long ago lacks the last to arrive."""
+    blocks, old, new = span_blocks.c, SqlSpanStore(installation.database), installation.spans
+    one = select(blocks.trace_id).where(blocks.project_id == project_id).limit(1)
+    last = [
+        trace_id.hex()
+        for order in (blocks.trace_id.desc(), blocks.id.desc())
+        for trace_id in connection.scalars(one.order_by(order))
+    ]
+    return not last or (
+        old.stored_counts(connection, project_id, last) == new.stored_counts(connection, project_id, last)
+        and old.totals(connection, project_id).spans == new.totals(connection, project_id).spans
+    )

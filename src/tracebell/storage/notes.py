@@ -11,8 +11,6 @@ class Note(StrEnum):
     KEY_CHECK = "key check"
     """Sealed with the secret key, so that another key is noticed."""
     SPANS_IN_CLICKHOUSE = "spans in clickhouse"
-    UNFINISHED_MOVE = "unfinished move"
-    """In a database that `migrate-data` has begun to fill."""
 
 
 def read(connection: Connection) -> dict[str, str]:
@@ -23,9 +21,5 @@ def read(connection: Connection) -> dict[str, str]:
 
 
 def put(connection: Connection, note: Note, value: str = "") -> None:
-    remove(connection, note)
-    connection.execute(installation_notes.insert().values(name=note.value, value=value))
-
-
-def remove(connection: Connection, note: Note) -> None:
     connection.execute(installation_notes.delete().filter_by(name=note.value))
+    connection.execute(installation_notes.insert().values(name=note.value, value=value))

@@ -72,7 +72,11 @@ def _advisory_lock(database: Database) -> Iterator[None]:
 
 @contextmanager
 def _folder_lock(database: Database) -> Iterator[None]:
-    descriptor = os.open(Path(str(database.engine.url.database)).parent, os.O_RDONLY)
+    folder = Path(str(database.engine.url.database)).parent
+    try:
+        descriptor = os.open(folder, os.O_RDONLY)
+    except OSError as error:
+        raise Invalid(f"cannot use the data folder {folder}: {error.strerror}") from None
     try:
         fcntl.flock(descriptor, fcntl.LOCK_EX)
         yield

@@ -73,7 +73,7 @@ def _worst_first(line: ProjectGlance) -> tuple[list[int], int, str]:
 
 
 def _unresolved(connection: Connection, project_ids: Sequence[int], now: int) -> dict[int, dict[Severity, int]]:
-    columns, key = incidents.c, incidents.c["project_id", "severity"]
+    columns, key = incidents.c, (incidents.c.project_id, incidents.c.severity)
     query = select(*key, func.count()).where(columns.project_id.in_(project_ids), columns.status != Status.RESOLVED)
     query = query.where(func.coalesce(columns.muted_until, 0) <= now).group_by(*key)
     counts: dict[int, dict[Severity, int]] = defaultdict(lambda: dict.fromkeys(reversed(Severity), 0))

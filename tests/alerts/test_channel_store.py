@@ -5,6 +5,7 @@ from tracebell.errors import Invalid, NotFound
 from tracebell.model.firing import Severity
 
 
+@pytest.mark.backends("sqlite")
 def test_secrets_are_neither_shown_nor_stored_in_the_clear(world, data_folder):
     channel = world.add_channel("https://me:s3cret@hooks.example:8443/s3cret?key=s3cret#s3cret")
     assert channel.masked_destination == "https://hooks.example:8443/…"

@@ -85,7 +85,7 @@ def test_a_worker_killed_in_a_sweep_loses_nothing_and_doubles_nothing(site):
     path, hook = f"/projects/{project['id']}", web.new_webhook(project, site.receiver.url)
     start = time.time_ns() - MINUTE
     traces = [
-        otlp.run(start, *(otlp.tool(TOOLS[number % len(TOOLS)], {"id": 1}, "nothing") for _ in range(6)))
+        otlp.run(start, *(otlp.tool(TOOLS[number % len(TOOLS)], '{"id": 1}', "nothing") for _ in range(6)))
         for number in range(TRACES)
     ]
 

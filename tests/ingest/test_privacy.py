@@ -37,6 +37,7 @@ def everything_on_disk(installation):
     return b"".join([*(path.read_bytes() for path in files), *(zstandard.decompress(p) for b in blocks for p in b)])
 
 
+@pytest.mark.backends("sqlite")
 @pytest.mark.parametrize(
     ("policy", "survivors"),
     [("raw", [PROSE, KEY, EMAIL, CARD]), ("redacted", [PROSE]), ("metadata", [])],

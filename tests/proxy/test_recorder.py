@@ -164,10 +164,10 @@ def test_a_short_outage_loses_nothing_and_a_long_one_is_counted(proxy, monkeypat
     database, failures = proxy.pipeline.database, [Unavailable("away")] * 2
     write = database.write
 
-    def write_when_back():
+    def write_when_back(*lane):
         if failures:
             raise failures.pop()
-        return write()
+        return write(*lane)
 
     monkeypatch.setattr(database, "write", write_when_back)
     monkeypatch.setattr(recorder, "RETRY_SECONDS", 0)

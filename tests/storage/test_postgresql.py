@@ -115,7 +115,7 @@ def test_text_with_nul_is_stored_and_finds_itself(database):
 
 def test_spans_with_nul_in_their_names_open_one_incident(pipeline, clock):
     for _ in range(2):
-        pipeline.sweep(otlp.run(clock(), *(otlp.tool("a\0b", {"id": "\0"}, "\0") for _ in range(6))))
+        pipeline.sweep(otlp.run(clock(), *(otlp.tool("a\0b", "\0", "\0") for _ in range(6))))
     [incident] = [each for each in pipeline.incidents().values() if each.detector == "tool_loop"]
     assert incident.occurrence_count == 2
 
@@ -196,7 +196,7 @@ def test_a_project_is_not_deleted_under_spans_that_are_being_stored(pipeline):
 def test_workers_that_sweep_together_open_an_incident_once(pipeline, clock, monkeypatch):
     monkeypatch.setattr(due, "BATCH_TRACES", 1)
     for _ in range(12):
-        pipeline.send(otlp.run(clock(), *(otlp.tool("search", {"id": 1}, "nothing") for _ in range(6))))
+        pipeline.send(otlp.run(clock(), *(otlp.tool("search", '{"id": 1}', "nothing") for _ in range(6))))
 
     def work(sweeper):
         while sweeper.sweep_traces(pipeline.project.id, requested_at=clock()):

@@ -59,6 +59,7 @@ def change(connection: Connection, project_id: int, **changes: Any) -> Project:
 
 def delete(connection: Connection, project_id: int, now: int = 0) -> None:
     """It is gone for every reader, key and sweep. Retention then removes its data, and last of all its row."""
+    connection.execute(select(projects.c.id).filter_by(id=project_id).with_for_update())  # waits for every `hold`
     connection.execute(projects.update().filter_by(id=project_id).values(deleted_at=now))
     for table in (ingest_keys, due_traces, repricings, sweep_states):
         connection.execute(table.delete().filter_by(project_id=project_id))

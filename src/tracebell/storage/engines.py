@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Any
 
+import msgspec
 from sqlalchemy import URL, Engine, create_engine, event, exc, make_url
 
 from tracebell.errors import Invalid
@@ -86,6 +87,7 @@ def _postgresql(url: URL) -> Engine:
             pool_size=MAX_CONNECTIONS,
             max_overflow=0,
             pool_timeout=LOCK_WAIT_SECONDS,
+            json_serializer=msgspec.json.encode,  # writes null for an infinity, which PostgreSQL would refuse
             pool_pre_ping=True,
             pool_use_lifo=True,
             hide_parameters=True,

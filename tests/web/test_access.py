@@ -86,6 +86,8 @@ BODIES = {
     f"POST {P}/settings": NAMED,
     f"POST {P}/settings/prices": {"model": "{model}", "prompt": "2"},
     f"POST {P}/settings/prices/remove": {"model": "{model}"},
+    f"POST {API_P}/erase": {"trace_id": "{trace_id}"},
+    f"POST {P}/settings/erase": {"kind": "trace_id", "id": "{trace_id}"},
     f"POST {P}/settings/delete": {"name": "private project"},
     "TOOL rendfly_mute_incident": UNTIL,
     "TOOL rendfly_add_alert_channel": {"address": "new@example.com"},

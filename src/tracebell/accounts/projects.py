@@ -57,7 +57,12 @@ def change(connection: Connection, project_id: int, **changes: Any) -> Project:
     return get(connection, project_id)
 
 
-def delete(connection: Connection, project_id: int, now: int = 0) -> None:
+def delete(connection: Connection, project_id: int) -> None:
+    """Its keys, incidents and channels go with it. Its spans are the span store's to delete."""
+    connection.execute(projects.delete().where(projects.c.id == project_id))
+
+
+def begin_deleting(connection: Connection, project_id: int, now: int) -> None:
     """It is gone for every reader, key and sweep. Retention then removes its data, and last of all its row."""
     connection.execute(select(projects.c.id).filter_by(id=project_id).with_for_update())  # waits for every `hold`
     connection.execute(projects.update().filter_by(id=project_id).values(deleted_at=now))

@@ -9,6 +9,7 @@ from itertools import accumulate
 
 from sqlalchemy import ColumnElement, Connection, Table, exists, select, tuple_
 
+from tracebell.accounts import projects as project_store
 from tracebell.alerts.alert import Event
 from tracebell.alerts.channels import KINDS
 from tracebell.alerts.delivery import DeliveryStatus
@@ -20,8 +21,8 @@ from tracebell.storage.proxy_schema import proxy_calls, proxy_links, proxy_trace
 from tracebell.storage.schema import channels, deliveries, incidents, losses, occurrences, projects, stops
 from tracebell.storage.span_store import SpanStore
 
-BATCH_TRACES = 500
-BATCH_SPANS = 5_000
+BATCH_TRACES = 2_000
+BATCH_SPANS = 10_000
 BATCH_ROWS = 1_000
 ROUND_EVERY = MINUTE
 
@@ -114,8 +115,8 @@ class Retention:
         for table in (proxy_links, proxy_calls, proxy_traces, stops):
             yield from self._delete(table, table.c.project_id == project_id)
         with self._database.write() as connection:
+            project_store.delete(connection, project_id)  # first, since it waits for spans that are being stored
             self._spans.delete_project(connection, project_id)
-            connection.execute(projects.delete().filter_by(id=project_id))
         yield
 
     def _purge_traces(self, project_id: int) -> bool:

@@ -51,4 +51,4 @@ class Project(Struct, frozen=True, kw_only=True):
 
     @property
     def breaker_is_on(self) -> bool:
-        return self.guards_traces or bool(self.stop_at_budget and self.daily_budget)
+        return not self.archived_at and (self.guards_traces or bool(self.stop_at_budget and self.daily_budget))

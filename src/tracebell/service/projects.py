@@ -1,13 +1,15 @@
-"""Making, reading, changing and deleting projects."""
+"""Making, reading, changing, archiving and deleting projects."""
 
 from typing import Annotated, Any
 
 from pydantic import Field, StrictInt
-from sqlalchemy import Connection
+from sqlalchemy import Connection, select
 
 from tracebell.accounts import access, ingest_keys, projects, workspaces
 from tracebell.accounts.access import Actor, Right
-from tracebell.clock import to_text
+from tracebell.alerts import outbox
+from tracebell.alerts.delivery import DeliveryStatus
+from tracebell.clock import END_OF_TIME, to_text
 from tracebell.errors import Forbidden
 from tracebell.model.money import from_dollars, to_dollars
 from tracebell.model.project import ContentPolicy, Project
@@ -15,6 +17,7 @@ from tracebell.service.installation import Installation
 from tracebell.service.paging import Page, Paging
 from tracebell.service.shapes import Identifier, Input, Time, View
 from tracebell.storage import due
+from tracebell.storage.schema import channels, deliveries, incidents
 
 Dollars = Annotated[float, Field(ge=1e-6, le=1e9)]
 
@@ -67,6 +70,7 @@ class ProjectView(View):
     stop_on_loops: bool
     stop_at_budget: bool
     created_at: Time
+    archived_at: Time | None
 
     @classmethod
     def of(cls, project: Project) -> "ProjectView":
@@ -83,6 +87,7 @@ class ProjectView(View):
             stop_on_loops=project.stop_on_loops,
             stop_at_budget=project.stop_at_budget,
             created_at=to_text(project.created_at),
+            archived_at=None if project.archived_at is None else to_text(project.archived_at),
         )
 
 
@@ -146,8 +151,34 @@ def change(installation: Installation, actor: Actor, project_id: int, change: Pr
 def delete(installation: Installation, actor: Actor, project_id: int) -> None:
     with installation.database.write() as connection:
         access.project_for(connection, actor, project_id, needs=Right.OWN)
-        projects.delete(connection, project_id)  # first, since it waits for spans that are being stored
-        installation.spans.delete_project(connection, project_id)
+        _cancel_deliveries(connection, project_id, installation.clock())
+        projects.begin_deleting(connection, project_id, installation.clock())
+
+
+def archive(installation: Installation, actor: Actor, project_id: int) -> ProjectView:
+    with installation.database.write() as connection:
+        project, now = access.project_for(connection, actor, project_id, needs=Right.MANAGE), installation.clock()
+        # As after a mute, a page can still be closed, and the next firing announces an opening that was cancelled.
+        queued = select(deliveries.c.incident_id).join(incidents).where(incidents.c.project_id == project_id)
+        for incident_id in set(connection.scalars(queued.where(deliveries.c.status == DeliveryStatus.PENDING))):
+            if outbox.cancel_queued(connection, incident_id, now):
+                connection.execute(incidents.update().filter_by(id=incident_id).values(opening_hidden=True))
+        _cancel_deliveries(connection, project_id, now, incident_id=None)
+        projects.schedule_windows(connection, project_id, END_OF_TIME)
+        return ProjectView.of(projects.change(connection, project_id, archived_at=project.archived_at or now))
+
+
+def restore(installation: Installation, actor: Actor, project_id: int) -> ProjectView:
+    with installation.database.write() as connection:
+        access.project_for(connection, actor, project_id, needs=Right.MANAGE)
+        projects.schedule_windows(connection, project_id, installation.clock())
+        return ProjectView.of(projects.change(connection, project_id, archived_at=None))
+
+
+def _cancel_deliveries(connection: Connection, project_id: int, now: int, **only: None) -> None:
+    own = deliveries.c.channel_id.in_(select(channels.c.id).filter_by(project_id=project_id))
+    queued = deliveries.update().where(own).filter_by(status=DeliveryStatus.PENDING, **only)
+    connection.execute(queued.values(status=DeliveryStatus.CANCELLED, finished_at=now))
 
 
 def stats(installation: Installation, actor: Actor, project_id: int) -> ProjectStats:

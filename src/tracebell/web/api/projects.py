@@ -6,7 +6,8 @@ from fastapi.concurrency import run_in_threadpool
 
 from tracebell.clock import MINUTE
 from tracebell.errors import Unavailable
-from tracebell.service import projects, sweeps
+from tracebell.service import erasure, projects, sweeps
+from tracebell.service.erasure import Erased, Erasure
 from tracebell.service.paging import Page
 from tracebell.service.projects import CreatedProject, NewProject, ProjectChange, ProjectStats, ProjectView
 from tracebell.web.api.routing import Caller, Id, Installed, Paged, new_router
@@ -41,6 +42,28 @@ def change_project(installation: Installed, actor: Caller, project_id: Id, chang
 def delete_project(installation: Installed, actor: Caller, project_id: Id) -> None:
     """Deletes its spans, incidents, keys and channels too."""
     projects.delete(installation, actor, project_id)
+
+
+@router.post("/projects/{project_id}/archive")
+def archive_project(installation: Installed, actor: Caller, project_id: Id) -> ProjectView:
+    """It stays readable, but takes no spans and sends no alerts."""
+    return projects.archive(installation, actor, project_id)
+
+
+@router.post("/projects/{project_id}/restore")
+def restore_project(installation: Installed, actor: Caller, project_id: Id) -> ProjectView:
+    return projects.restore(installation, actor, project_id)
+
+
+@router.post("/projects/{project_id}/erase")
+def erase_traces(installation: Installed, actor: Caller, project_id: Id, named: Erasure) -> Erased:
+    """Erases a trace, or every trace in which a span has that session or user. Incidents keep their counts."""
+    return erasure.erase(installation, actor, project_id, named)
+
+
+@router.delete("/projects/{project_id}/traces/{trace_id}", status_code=204)
+def erase_trace(installation: Installed, actor: Caller, project_id: Id, trace_id: str) -> None:
+    erasure.erase_trace(installation, actor, project_id, trace_id)
 
 
 @router.get("/projects/{project_id}/stats")

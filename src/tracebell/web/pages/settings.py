@@ -6,7 +6,8 @@ from tracebell.accounts.projects import MAX_RETENTION_DAYS
 from tracebell.errors import Forbidden, Invalid, NotFound
 from tracebell.model.project import MIN_RETENTION_DAYS
 from tracebell.model.trace import UNKNOWN_MODEL
-from tracebell.service import breaker, coverage, keys, prices, projects
+from tracebell.service import breaker, coverage, erasure, keys, prices, projects
+from tracebell.service.erasure import Erasure
 from tracebell.service.keys import NewKey
 from tracebell.service.paging import MAX_LIMIT, Paging
 from tracebell.service.prices import NewPrice
@@ -72,6 +73,28 @@ def remove_price(visit: Visiting, project: InProject) -> Response:
 def let_trace_go(visit: Visiting, project: InProject, trace_id: str) -> Response:
     breaker.let_go(visit.installation, visit.actor, project.id, trace_id)
     return _back(visit, project, "the trace is let go")
+
+
+@router.post(f"{SETTINGS}/erase")
+def erase(visit: Visiting, project: InProject) -> Response:
+    _check_may_manage(visit)
+    named = {kind: visit.form.get("id", "").strip() for kind in Erasure.model_fields if kind == visit.form.get("kind")}
+    count = erasure.erase(visit.installation, visit.actor, project.id, visit.parse(Erasure, **named)).traces
+    if not count:
+        raise Invalid("no trace of this project has that id, so nothing was erased")
+    return _back(visit, project, "1 trace is erased" if count == 1 else f"{count:,} traces are erased")
+
+
+@router.post(f"{SETTINGS}/archive")
+def archive(visit: Visiting, project: InProject) -> Response:
+    projects.archive(visit.installation, visit.actor, project.id)
+    return _back(visit, project, "the project is archived")
+
+
+@router.post(f"{SETTINGS}/restore")
+def restore(visit: Visiting, project: InProject) -> Response:
+    projects.restore(visit.installation, visit.actor, project.id)
+    return _back(visit, project, "the project is restored")
 
 
 @router.post(f"{SETTINGS}/delete")

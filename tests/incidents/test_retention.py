@@ -11,6 +11,7 @@ from tracebell.clock import DAY, HOUR, MINUTE, SECOND
 from tracebell.errors import NotFound
 from tracebell.incidents import retention
 from tracebell.incidents.retention import Retention
+from tracebell.model.history import Metric
 from tracebell.service import projects
 from tracebell.service.auth import ADMIN
 from tracebell.storage import schema
@@ -85,6 +86,7 @@ def test_expired_traces_leave_no_sums_or_releases(pipeline, clock):
     before = tables_in_use(pipeline)
     pipeline.send(runs(3, clock() - 3 * HOUR, llm()), resource={"service.version": "v1"})
     pipeline.sweep()
+    pipeline.spans.history(pipeline.project.id).distribution(Metric.DURATION, "gpt-4o", clock() - DAY, clock())
     assert {"releases", "hourly_values", "hourly_calls"} <= tables_in_use(pipeline)
     retain(pipeline, 31 * DAY)
     assert tables_in_use(pipeline) == before | {"sweep_states"}

@@ -46,7 +46,8 @@ def erase(installation: Installation, actor: Actor, project_id: int, erasure: Er
     database, spans = installation.database, installation.spans
     with database.read() as connection:
         access.project_for(connection, actor, project_id, needs=Right.MANAGE)
-    left, erased = _named_by(installation, project_id, erasure), {}
+    left = _named_by(installation, project_id, erasure)
+    erased: dict[str, int] = {}
     while left:
         with database.write() as connection:
             space.overwrite_on_delete(connection)

@@ -201,6 +201,44 @@ def test_a_storage_failure_sets_nothing_aside(pipeline, storm):
     assert (pipeline.alerts(), errors(pipeline)) == (["new"], {})
 
 
+def test_outages_never_count_against_a_trace_or_make_it_wait_for_its_lease(pipeline, storm, monkeypatch):
+    def fail(*_):
+        raise Unavailable("the disk is full")
+
+    pipeline.send(storm)
+    with monkeypatch.context() as patch:
+        patch.setattr(pipeline.spans, "replace_derived", fail)
+        for _ in range(sweep.MOST_ABANDONED_CLAIMS + 1):
+            with pytest.raises(Unavailable):
+                pipeline.sweep()
+    pipeline.work()
+    assert (pipeline.alerts(), errors(pipeline)) == (["new"], {})
+
+
+@pytest.mark.parametrize(("deaths", "alerts", "noted"), [(3, ["new"], {}), (4, [], {"sweep": 1})])
+def test_a_trace_on_which_workers_keep_dying_is_set_aside(pipeline, storm, clock, deaths, alerts, noted):
+    pipeline.send(storm)
+    for _ in range(deaths):
+        claim_and_crash(pipeline)
+        clock.advance(due.LEASE)
+    pipeline.work()
+    assert (pipeline.alerts(), errors(pipeline), pipeline.unswept()) == (alerts, noted, 0)
+
+
+def test_a_round_that_fails_for_one_project_still_serves_the_others(installation, pipeline, storm, monkeypatch):
+    other, sweep_traces = Pipeline(installation, "billing"), pipeline.sweeper.sweep_traces
+    monkeypatch.setattr(
+        pipeline.sweeper,
+        "sweep_traces",
+        lambda id, ticket: sweep_traces(id, ticket) if id == other.project.id else 1 / 0,
+    )
+    for each in (pipeline, other):
+        each.send(storm)
+    with pytest.raises(ZeroDivisionError):
+        wait(pipeline, due.SETTLES_AFTER)
+    assert other.alerts() == ["new"]
+
+
 def test_a_request_is_answered_after_its_last_batch_and_hurries_no_other_project(
     installation, pipeline, clock, storm, monkeypatch
 ):

@@ -104,3 +104,25 @@ def test_rejected_spans_add_up_for_their_own_project(writer, installation, pipel
     with installation.database.read() as connection:
         assert losses.of(connection, pipeline.project.id) == [(TOO_OLD, 6, clock())]
         assert losses.of(connection, other.project.id) == []
+
+
+def test_a_body_counts_while_it_arrives_and_may_pass_the_share_only_alone(writer, pipeline, spans):
+    with writer.receiving(pipeline.project.id) as hold:
+        hold(MAX_QUEUED_BYTES_PER_PROJECT)
+        hold(MAX_QUEUED_BYTES_PER_PROJECT)
+        with pytest.raises(Unavailable, match="faster than they can be stored"):
+            submit(writer, pipeline, spans)
+    reply = submit(writer, pipeline, spans)
+    drain(writer)
+    assert reply.result(0) == {}
+
+
+def test_several_floods_leave_room_for_a_light_project(writer, installation, pipeline, spans):
+    floods = [Pipeline(installation, f"flood {number}") for number in range(4)]
+    for flood in floods[:3]:
+        submit(writer, flood, spans, MAX_QUEUED_BYTES_PER_PROJECT)
+    with pytest.raises(Unavailable):
+        submit(writer, floods[3], spans, MAX_QUEUED_BYTES_PER_PROJECT)
+    light = submit(writer, pipeline, spans)
+    drain(writer)
+    assert light.result(0) == {}

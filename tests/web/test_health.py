@@ -1,9 +1,10 @@
 import pytest
 from fastapi.testclient import TestClient
-from prometheus_client.parser import text_string_to_metric_families
 
 from support import otlp
+from support.faults import figures
 from tracebell.clock import SECOND
+from tracebell.service.readiness import VITAL_PARTS, Pulse
 from tracebell.storage.database import DATABASE_FILE
 from tracebell.web.app import create_app
 
@@ -14,9 +15,13 @@ def client(installation):
         yield client
 
 
-def figures(client):
-    families = text_string_to_metric_families(client.get("/metrics").raise_for_status().text)
-    return {":".join([s.name, *s.labels.values()]): s.value for family in families for s in family.samples}
+def test_readiness_follows_the_workers_pulses(client, installation, clock):
+    assert client.get("/readyz").status_code == 503
+    for part in VITAL_PARTS:
+        Pulse(installation.database, part, clock).beat()
+    clock.advance(7 * SECOND)
+    assert client.get("/readyz").raise_for_status().json() == {"status": "ok"}
+    assert figures(client)["tracebell_pulse_age_seconds:sweep"] == 7
 
 
 def test_health_needs_no_token(client):

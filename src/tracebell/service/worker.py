@@ -9,6 +9,7 @@ from contextlib import suppress
 from tracebell.alerts.dispatcher import Dispatcher
 from tracebell.alerts.https import Https
 from tracebell.errors import Unavailable
+from tracebell.incidents.retention import Retention
 from tracebell.incidents.sweep import Sweeper
 from tracebell.service import heartbeat
 from tracebell.service.installation import Installation
@@ -35,10 +36,11 @@ async def work(installation: Installation, stop: asyncio.Event) -> None:
                 with suppress(TimeoutError):
                     await asyncio.wait_for(stop.wait(), pause)
 
-    sweeper = Sweeper(database, spans, clock)
+    sweeper, retention = Sweeper(database, spans, clock), Retention(database, spans, clock)
     async with asyncio.TaskGroup() as tasks:
         tasks.create_task(_PulsingDispatcher(installation).run(stop))
         tasks.create_task(repeat("sweep", sweeper.run_once, 0, SWEEP_IDLE_SECONDS))
+        tasks.create_task(repeat("retention", retention.run_once, RETENTION_REST_SECONDS, RETENTION_IDLE_SECONDS))
         if url := installation.settings.heartbeat_url:
             beating = tasks.create_task(heartbeat.keep_beating(installation, url.get_secret_value()))
             await stop.wait()

@@ -1,17 +1,19 @@
-"""Two web processes and two workers on one PostgreSQL, which start together while it is empty."""
+"""`serve` past SQLite, and above all two web processes and two workers that start together on an empty PostgreSQL."""
 
+import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from types import SimpleNamespace
 
 import pytest
-from sqlalchemy import text
+from sqlalchemy import inspect, text
 
 from support import otlp
+from support.postgres import PASSWORD
 from support.provider import Provider
 from support.receiver import Receiver
-from support.server import Server, wait_until
+from support.server import TRACEBELL, Server, environment, wait_until
 from tracebell.clock import MINUTE
 from tracebell.storage.database import Database
 
@@ -85,7 +87,7 @@ def test_a_worker_killed_in_a_sweep_loses_nothing_and_doubles_nothing(site):
     path, hook = f"/projects/{project['id']}", web.new_webhook(project, site.receiver.url)
     start = time.time_ns() - MINUTE
     traces = [
-        otlp.run(start, *(otlp.tool(TOOLS[number % len(TOOLS)], '{"id": 1}', "nothing") for _ in range(6)))
+        otlp.run(start, *[otlp.llm(), otlp.tool(TOOLS[number % len(TOOLS)], "parcel", "nothing")] * 3)
         for number in range(TRACES)
     ]
 
@@ -113,3 +115,31 @@ def test_a_worker_killed_in_a_sweep_loses_nothing_and_doubles_nothing(site):
     assert column(site, f"SELECT incident_id FROM deliveries WHERE channel_id = {hook['id']} ORDER BY 1") == once_each
     assert len(site.receiver.wait_for(len(incidents), timeout=60)) == len(incidents)
     assert not [name for name, server in site.servers.items() if "deadlock" in server.output]
+
+
+@pytest.mark.parametrize("role", ["all", "worker"])
+def test_a_database_that_refuses_gives_one_line_without_the_password(postgres, tmp_path, role):
+    settings = environment(data=tmp_path, database_url=postgres.url("missing"))
+    command = [*TRACEBELL, "serve", "--port", "0", "--role", role]
+    done = subprocess.run(command, env=settings, capture_output=True, text=True, timeout=60)
+    [line] = done.stderr.splitlines()
+    assert done.returncode == 1
+    assert 'database "missing" does not exist' in line and PASSWORD not in line
+
+
+def test_the_demo_leaves_the_configured_stores_alone(postgres, tmp_path):
+    stores = tmp_path / "clickhouse"
+    with postgres.database() as url, closing(Database(url)) as database:
+        with Server(tmp_path, command="demo", database_url=url, clickhouse_url=f"chdb:{stores}") as demo:
+            assert demo.items("/incidents")
+            demo.stop()
+        assert (inspect(database.engine).get_table_names(), stores.exists()) == ([], False)
+
+
+def test_with_an_embedded_clickhouse_the_worker_is_a_thread(tmp_path):
+    with Server(tmp_path, clickhouse_url=f"chdb:{tmp_path / 'clickhouse'}") as server:
+        project = server.new_project()
+        server.send(project["ingest_key"], otlp.run(time.time_ns() - MINUTE, *[otlp.llm()] * 4)).raise_for_status()
+        wait_until(lambda: server.items("/incidents"))
+        assert server.worker_pid() is None
+        assert server.stop() == 0

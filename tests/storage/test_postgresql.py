@@ -11,6 +11,7 @@ import pytest
 from sqlalchemy import func, select, text
 
 from support import otlp
+from support.dashboard import Visitor, address_of
 from support.postgres import PASSWORD, Postgres
 from support.server import wait_until
 from tracebell.accounts import projects
@@ -115,9 +116,21 @@ def test_text_with_nul_is_stored_and_finds_itself(database):
 
 def test_spans_with_nul_in_their_names_open_one_incident(pipeline, clock):
     for _ in range(2):
-        pipeline.sweep(otlp.run(clock(), *(otlp.tool("a\0b", "\0", "\0") for _ in range(6))))
+        pipeline.sweep(otlp.run(clock(), *[otlp.llm(), otlp.tool("a\0b", "\0", "\0")] * 3))
     [incident] = [each for each in pipeline.incidents().values() if each.detector == "tool_loop"]
     assert incident.occurrence_count == 2
+
+
+def test_nul_in_a_form_or_a_filter_is_no_server_error(installation, pipeline, owner, cheap_hashes):
+    page, odd = address_of(pipeline.project), "a\0b@example.com"
+    replies = [
+        Visitor(installation).submit("/app/sign-in", {"email": odd, "password": odd}, page="/app/sign-in"),
+        owner.submit(f"{page}/settings/prices", {"model": odd, "prompt": "1"}),
+        owner.submit(f"{page}/settings/prices/remove", {"model": odd}),
+        owner.get(f"{page}/incidents", params={"q": odd, "detector": odd}),
+        owner.get(f"{page}/traces", params=dict.fromkeys(["session_id", "user_id", "model", "tool", "release"], odd)),
+    ]
+    assert {reply.status_code for reply in replies} <= {200, 401, 422}
 
 
 def test_numbering_continues_after_rows_that_brought_their_ids(database):
@@ -196,7 +209,7 @@ def test_a_project_is_not_deleted_under_spans_that_are_being_stored(pipeline):
 def test_workers_that_sweep_together_open_an_incident_once(pipeline, clock, monkeypatch):
     monkeypatch.setattr(due, "BATCH_TRACES", 1)
     for _ in range(12):
-        pipeline.send(otlp.run(clock(), *(otlp.tool("search", '{"id": 1}', "nothing") for _ in range(6))))
+        pipeline.send(otlp.run(clock(), *[otlp.llm(), otlp.tool("search", "parcel", "nothing")] * 3))
 
     def work(sweeper):
         while sweeper.sweep_traces(pipeline.project.id, requested_at=clock()):
@@ -204,7 +217,8 @@ def test_workers_that_sweep_together_open_an_incident_once(pipeline, clock, monk
 
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(work, [Sweeper(pipeline.database, pipeline.spans, clock) for _ in range(4)]))
-    assert [each.occurrence_count for each in pipeline.incidents().values()] == [12]
-    assert pipeline.alerts() == ["new"]
+    incidents = pipeline.incidents()
+    assert incidents["tool_loop/tool:search"].occurrence_count == 12
+    assert pipeline.alerts() == ["new"] * len(incidents)
     with pipeline.database.read() as connection:
         assert pipeline.spans.totals(connection, pipeline.project.id).traces == 12

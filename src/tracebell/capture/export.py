@@ -38,9 +38,9 @@ def trace_lines(
 ) -> Iterator[Line]:
     """Each span once, in order of arrival, less the first `skip`. `contents` are those of the trace's blocks."""
     placed = islice(_restored(trace_id, _facts_by_id(trace_id, spans, prices), contents), skip, None)
-    for origin, members in groupby(placed, lambda each: each.origin):
+    for (resource, scope), members in groupby(placed, lambda each: each.origin):
         for group in _groups(each.span for each in members):
-            yield Line(to_line(*origin, group), len(group))
+            yield Line(to_line(resource, scope, group), len(group))
 
 
 def _facts_by_id(trace_id: str, spans: list[Span], prices: Prices) -> dict[str, Span]:
@@ -73,7 +73,7 @@ def _without_content(trace_id: str, facts: Span) -> _Placed:
     source = OtlpSpan(trace_id=bytes.fromhex(trace_id), span_id=bytes.fromhex(facts.span_id))
     if facts.failed:
         source.status.code = Status.STATUS_CODE_ERROR
-    return _Placed((resource, InstrumentationScope(name=facts.scope)), _with_facts(source, facts))
+    return _Placed((resource, InstrumentationScope(name=facts.scope or "")), _with_facts(source, facts))
 
 
 def _with_facts(source: OtlpSpan, facts: Span) -> OtlpSpan:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from tracebell.cli.remote import channels, incidents, projects, traces
-from tracebell.cli.remote.common import AsJson, api_token, server_url
+from tracebell.cli.remote.common import AsJson, Project, api_token, server_url
 from tracebell.cli.text import one_line_errors
 
 if TYPE_CHECKING:
@@ -179,13 +179,12 @@ def send(
 @app.command()
 def export(
     folder: Annotated[Path, typer.Argument(help="The folder to write to.")],
-    project: Annotated[str | None, typer.Option(help="The project's id or name.")] = None,
+    project: Project = None,
 ) -> None:
     """Write a project's spans and incidents to files."""
     from tracebell.cli.remote.export import run
 
-    with one_line_errors():
-        run(folder, project)
+    run(folder, project)
 
 
 @app.command()

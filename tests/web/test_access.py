@@ -86,8 +86,8 @@ BODIES = {
     f"POST {P}/settings": NAMED,
     f"POST {P}/settings/prices": {"model": "{model}", "prompt": "2"},
     f"POST {P}/settings/prices/remove": {"model": "{model}"},
-    f"POST {API_P}/erase": {"trace_id": "{trace_id}"},
-    f"POST {P}/settings/erase": {"kind": "trace_id", "id": "{trace_id}"},
+    f"POST {API_P}/erase": {"user_id": "customer"},
+    f"POST {P}/settings/erase": {"kind": "user_id", "id": "customer"},
     f"POST {P}/settings/delete": {"name": "private project"},
     "TOOL rendfly_mute_incident": UNTIL,
     "TOOL rendfly_add_alert_channel": {"address": "new@example.com"},
@@ -136,7 +136,7 @@ class World:
         self.installation, self.client, self.live = installation, client, live
         self.pipeline = pipeline = Pipeline(installation, "private project")
         project, now = pipeline.project, installation.clock()
-        spans = otlp.run(now - MINUTE, otlp.llm(model="private-model", finish="length"))
+        spans = otlp.run(now - MINUTE, otlp.llm(model="private-model", finish="length", extra={"user.id": "customer"}))
         pipeline.sweep(spans)
         [incident] = pipeline.incidents().values()
         pipeline.mute(incident)

@@ -21,8 +21,8 @@ from tracebell.storage.proxy_schema import proxy_calls, proxy_links, proxy_trace
 from tracebell.storage.schema import channels, deliveries, incidents, losses, occurrences, projects, stops
 from tracebell.storage.span_store import SpanStore
 
-BATCH_TRACES = 2_000
-BATCH_SPANS = 10_000
+BATCH_TRACES = 1_000
+BATCH_SPANS = 5_000
 BATCH_ROWS = 1_000
 ROUND_EVERY = MINUTE
 

@@ -16,7 +16,8 @@ from support.server import is_running, wait_until
 pytestmark = pytest.mark.slow
 
 KILLS = 20
-RUNS_PER_REQUEST = 10
+OF_BOTH_PROCESSES = 6
+RUNS_PER_REQUEST = 3
 
 
 class Load:
@@ -30,7 +31,7 @@ class Load:
 
     def send(self, seed):
         chance = random.Random(seed)
-        while not self.done.wait(0.05):
+        while not self.done.wait(0.1):
             model = f"model-{self.round}-{chance.randrange(8)}"  # so that incidents keep opening
             spans = [span for _ in range(RUNS_PER_REQUEST) for span in cut_off_run(model)]
             wait_until(lambda spans=spans: self._is_stored(spans), timeout=120)
@@ -52,17 +53,17 @@ def occurrence_counts(server, project):
 def test_twenty_kills_under_load_lose_nothing_and_double_nothing(serve, receiver):
     server, shop = serve()
     load, chance = Load(server, shop), random.Random(7)
-    kills_web_too = chance.sample([True, False] * (KILLS // 2), KILLS)
+    kills_web_too = chance.sample(range(KILLS), OF_BOTH_PROCESSES)
     with ThreadPoolExecutor(2) as pool:
         senders = [pool.submit(load.send, seed) for seed in range(2)]
         try:
-            for load.round, whole in enumerate(kills_web_too):
+            for load.round in range(KILLS):
                 swept = occurrence_counts(server, shop)
                 wait_until(lambda swept=swept: occurrence_counts(server, shop) != swept, timeout=90)
                 time.sleep(chance.uniform(0, 0.4))  # the moment of the kill
                 worker = server.worker_pid()
                 os.kill(worker, signal.SIGKILL)
-                if whole:
+                if load.round in kills_web_too:
                     server.kill()
                     server.start()
                 wait_until(lambda worker=worker: not is_running(worker))

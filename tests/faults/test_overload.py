@@ -21,7 +21,7 @@ SENDERS = 40
 def test_a_flood_is_told_to_wait_and_starves_no_other_project(serve, receiver):
     server, shop = serve()
     flooder, resting = server.new_project("flooder"), memory(server, "VmRSS")
-    body = otlp.body(otlp.runs(1_000, time.time_ns(), otlp.llm(extra={"note": "word " * 400})))
+    body = otlp.body(otlp.runs(100, time.time_ns(), otlp.llm(extra={"note": "word " * 4_000})))
     assert SENDERS * len(body) > 2 * MAX_QUEUED_BYTES_PER_PROJECT
     answers, done = [], threading.Event()
 

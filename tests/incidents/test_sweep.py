@@ -215,7 +215,7 @@ def test_outages_never_count_against_a_trace_or_make_it_wait_for_its_lease(pipel
     assert (pipeline.alerts(), errors(pipeline)) == (["new"], {})
 
 
-@pytest.mark.parametrize(("deaths", "alerts", "noted"), [(3, ["new"], {}), (4, [], {"sweep": 1})])
+@pytest.mark.parametrize(("deaths", "alerts", "noted"), [(4, ["new"], {}), (5, [], {"sweep": 1})])
 def test_a_trace_on_which_workers_keep_dying_is_set_aside(pipeline, storm, clock, deaths, alerts, noted):
     pipeline.send(storm)
     for _ in range(deaths):
@@ -223,6 +223,16 @@ def test_a_trace_on_which_workers_keep_dying_is_set_aside(pipeline, storm, clock
         clock.advance(due.LEASE)
     pipeline.work()
     assert (pipeline.alerts(), errors(pipeline), pipeline.unswept()) == (alerts, noted, 0)
+
+
+def test_a_batch_is_tried_whole_after_one_crash_and_shrinks_after_more(pipeline, clock):
+    pipeline.send(runs(30, clock() - MINUTE))
+    sizes = []
+    for _ in range(5):
+        clock.advance(due.LEASE)
+        with pipeline.database.write() as connection:
+            sizes.append(len(due.claim(connection, pipeline.project.id, clock())))
+    assert sizes == [30, 30, 20, 1, 1]
 
 
 def test_a_round_that_fails_for_one_project_still_serves_the_others(installation, pipeline, storm, monkeypatch):

@@ -29,7 +29,7 @@ from tracebell.storage.sweep_states import DetectorError
 
 BASELINE_LIFETIME = MINUTE
 REST_PER_SPAN = 200 * MICROSECOND  # so that a huge trace that keeps growing takes about a tenth of the worker
-MOST_ABANDONED_CLAIMS = 4  # one in a batch, which any crash explains, and three alone
+MOST_ABANDONED_CLAIMS = 1 + len(due.RETRY_TRACES)  # the last two with the trace alone
 SWEEP_ITSELF = "sweep"
 """Stands in a detector's place for an error that is no detector's."""
 
@@ -57,7 +57,7 @@ class Sweeper:
     def run_once(self) -> bool:
         """Give each project one turn, so that none starves another. Returns whether there was work."""
         if self._interrupted:
-            with self._database.write() as connection:
+            with self._database.write(Lane.INCIDENTS, self._interrupted[0]) as connection:
                 due.give_back(connection, *self._interrupted)
             self._interrupted = None
         now = self._clock()

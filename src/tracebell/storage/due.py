@@ -20,6 +20,8 @@ FINISHES_AFTER = 5 * MINUTE
 LEASE = 30 * SECOND
 BATCH_TRACES = 500
 BATCH_SPANS = 20_000
+RETRY_TRACES = (BATCH_TRACES, 20, 1, 1)
+"""The batch sizes after one claim has run out, after two, and so on. Any crash explains the first."""
 
 _marks = due_traces.c
 
@@ -80,7 +82,7 @@ def waiting_projects(connection: Connection, now: int) -> list[int]:
 def claim(connection: Connection, project_id: int, now: int, requested_at: int = 0) -> list[Claim]:
     """Lease a batch. Early traces go first, because they are the baseline of the later ones.
 
-    A trace whose last claim ran out may have killed its worker, so it goes alone, where it can take no other with it.
+    A trace whose claims keep running out may be killing its workers, so its batches shrink until it stands alone.
     """
     rows = connection.execute(
         select(_marks.trace_id, _marks.arrivals, _marks.last_arrival, _marks.open_claims)
@@ -89,7 +91,10 @@ def claim(connection: Connection, project_id: int, now: int, requested_at: int =
         .limit(BATCH_TRACES)
         .with_for_update(skip_locked=True)
     ).all()
-    rows = rows[:1] if rows and rows[0].open_claims else [row for row in rows if not row.open_claims]
+    abandoned = rows[0].open_claims if rows else 0
+    rows = [row for row in rows if row.open_claims == abandoned]
+    if abandoned:
+        rows = rows[: RETRY_TRACES[min(abandoned, len(RETRY_TRACES)) - 1]]
     fitting = sum(spans <= BATCH_SPANS for spans in accumulate(row.arrivals for row in rows))
     rows = rows[: max(fitting, 1)]
     these = (_marks.project_id == project_id) & _marks.trace_id.in_([row.trace_id for row in rows])

@@ -51,6 +51,17 @@ def column(site, query):
         return connection.scalars(text(query)).all()
 
 
+def chat(web, project, messages):
+    path = f"/proxy/{project['ingest_key']}/openai/v1/chat/completions"
+    return web.http.post(path, json={"model": "gpt-4o", "messages": messages})
+
+
+def warm_up(web, project):
+    """On a busy machine, a process's first recording can outlast the breaker's deadline."""
+    chat(web, project, [{"role": "user", "content": "Hello"}]).raise_for_status()
+    wait_until(lambda: web.api.get(f"/projects/{project['id']}/stats").json()["spans"])
+
+
 def test_the_first_project_is_made_once_and_no_web_process_has_a_worker(site):
     assert [project["name"] for project in site.webs[0].items("/projects")].count("default") == 1
     assert sum("Ingest key:" in server.output for server in site.servers.values()) == 1
@@ -58,15 +69,16 @@ def test_the_first_project_is_made_once_and_no_web_process_has_a_worker(site):
 
 
 def test_a_conversation_that_alternates_between_web_processes_is_one_trace_and_meets_its_cap(site):
+    for number, web in enumerate(site.webs):
+        warm_up(web, web.new_project(f"warm {number}"))
+    site.provider.reset()
     project = site.webs[0].new_project("chat")
     path = f"/projects/{project['id']}"
     site.webs[0].api.patch(path, json={"max_trace_calls": 5}).raise_for_status()
     site.provider.script(*(f"Answer {turn}, in words that no other conversation has had." for turn in range(8)))
     messages, statuses = [{"role": "user", "content": "Where is my parcel?"}], []
     for turn in range(8):
-        reply = site.webs[turn % 2].http.post(
-            f"/proxy/{project['ingest_key']}/openai/v1/chat/completions", json={"model": "gpt-4o", "messages": messages}
-        )
+        reply = chat(site.webs[turn % 2], project, messages)
         statuses.append(reply.is_success)
         if reply.is_success:
             messages += [reply.json()["choices"][0]["message"], {"role": "user", "content": f"And then? ({turn})"}]

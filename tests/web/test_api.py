@@ -15,6 +15,7 @@ from tracebell.accounts import api_tokens, ingest_keys
 from tracebell.capture.reader import read_request
 from tracebell.clock import HOUR, MINUTE
 from tracebell.errors import Unauthenticated
+from tracebell.incidents.retention import Retention
 from tracebell.incidents.sweep import Sweeper
 from tracebell.service import sweeps
 from tracebell.storage import blocks, due, schema
@@ -160,6 +161,9 @@ def test_projects_are_listed_changed_and_deleted(api):
 
 def test_deleting_a_project_leaves_none_of_its_rows(api, world, installation):
     api.delete(f"/projects/{world.project_id}")
+    retention = Retention(installation.database, installation.spans, installation.clock)
+    while retention.run_once():
+        pass
     with installation.database.read() as connection:
         assert installation.spans.read_facts(connection, world.project_id, [world.trace_id]) == {}
         kept = [name for name, table in schema.metadata.tables.items() if connection.execute(table.select()).first()]

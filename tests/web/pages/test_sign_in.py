@@ -123,7 +123,10 @@ def test_the_operators_link_resets_a_password_once(installation, user, stranger,
         actor_for_session(installation, earlier)
 
 
-@pytest.mark.parametrize(("folder", "reason"), [("data", "no user has"), ("typo", "there is no database")])
+@pytest.mark.parametrize(
+    ("folder", "reason"),
+    [("data", "no user has"), pytest.param("typo", "there is no database", marks=pytest.mark.backends("sqlite"))],
+)
 def test_a_reset_that_cannot_be_made_says_why(data_folder, folder, reason):
     done = CliRunner().invoke(app, ["reset-password", EMAIL, "--data", str(data_folder.parent / folder)])
     assert (done.exit_code, reason in done.output, (data_folder.parent / "typo").exists()) == (1, True, False)

@@ -1,8 +1,12 @@
+from dataclasses import replace
+
 import pytest
 from fastapi.testclient import TestClient
 
 from support import otlp
 from support.faults import figures
+from support.provider import Provider
+from tracebell.accounts import ingest_keys
 from tracebell.clock import SECOND
 from tracebell.service.readiness import VITAL_PARTS, Pulse
 from tracebell.storage.database import DATABASE_FILE
@@ -37,6 +41,22 @@ def test_metrics_follow_a_trace_from_the_backlog_to_the_outbox(client, pipeline,
     names = ["tracebell_unswept_traces", "tracebell_sweep_lag_seconds", "tracebell_outbox_deliveries:pending"]
     assert [(before[name], after[name]) for name in names] == [(1, 0), (7, 0), (0, 1)]
     assert after["tracebell_detector_errors_total:truncation"] == 0
+
+
+def test_proxied_calls_are_counted_by_upstream_and_status(installation, pipeline):
+    with installation.database.write() as connection:
+        _, key = ingest_keys.create(connection, pipeline.project.id, "default", 0)
+    names = ["tracebell_proxy_requests_total:429:openai", "tracebell_proxy_refusals_total:unknown_upstream"]
+    with Provider() as provider:
+        provider.script(429)
+        settings = installation.settings.model_copy(update={"upstreams": provider.upstreams})
+        with TestClient(create_app(replace(installation, settings=settings))) as client:
+            before = figures(client)
+            for upstream in ("openai", "made-up"):
+                client.post(f"/proxy/{key}/{upstream}/v1/chat/completions", json={"model": "gpt-4o", "messages": []})
+            after = figures(client)
+    assert [after[name] - before.get(name, 0) for name in names] == [1, 1]
+    assert "made-up" not in str(after)
 
 
 def test_requests_are_counted_by_status(client):

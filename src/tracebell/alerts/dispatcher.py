@@ -42,12 +42,14 @@ class Dispatcher:
         # Not the loop's own pool, which slow DNS look-ups can fill.
         self._database_thread = ThreadPoolExecutor(1, "dispatcher")
 
-    async def run(self, stop: asyncio.Event) -> None:
+    async def run(self, stop: asyncio.Event, on_round: Callable[[], None] = lambda: None) -> None:
+        """`on_round` may block, and is called after each look at the outbox that succeeded."""
         async with self._sending() as https:
             stopped = asyncio.create_task(stop.wait())
             while not stop.is_set():
                 try:
                     await self._start_ready(https)
+                    await self._off_loop(on_round)
                 except Unavailable as error:
                     log.warning("alerts are waiting: %s", error)
                     await asyncio.wait([stopped], timeout=RECOVERY_SECONDS)

@@ -3,17 +3,19 @@
 A span that cannot be decoded is left in its place as an empty span, which the reader rejects and counts.
 """
 
-import gzip
 import zlib
-from io import BytesIO
 
 from tracebell.capture.otlp_json import from_json_object, parse_json
 from tracebell.capture.otlp_protobuf import parse_protobuf
 from tracebell.errors import Invalid, TooLarge, Unreadable
 
-__all__ = ["MAX_BODY_BYTES", "decompress", "from_json_object", "parse_json", "parse_protobuf"]
+__all__ = ["MAX_BODY_BYTES", "check_count", "decompress", "from_json_object", "parse_json", "parse_protobuf"]
 
 MAX_BODY_BYTES = 64 * 2**20
+MAX_GZIP_MEMBERS = 10_000
+
+_GZIP = 16 + zlib.MAX_WBITS
+_SLICE_BYTES = 2**14
 
 
 def decompress(body: bytes, encoding: str | None) -> bytes:
@@ -21,16 +23,38 @@ def decompress(body: bytes, encoding: str | None) -> bytes:
     encoding = (encoding or "identity").strip().lower()
     try:
         if encoding in ("gzip", "x-gzip"):
-            body = gzip.GzipFile(fileobj=BytesIO(body)).read(MAX_BODY_BYTES + 1)
+            body = _gunzip(body)
         elif encoding == "deflate":
             body = _inflate(body)
         elif encoding != "identity":
             raise Invalid(f"The content encoding {encoding[:40]!r} is not supported. Use gzip, deflate or none.")
-    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+    except zlib.error as error:
         raise Unreadable(f"The {encoding} data is damaged: {error}") from error
     if len(body) > MAX_BODY_BYTES:
         raise TooLarge(f"The body is over the limit of {MAX_BODY_BYTES >> 20} MiB, uncompressed. Send smaller batches.")
     return body
+
+
+def check_count(count: int, limit: int, what: str) -> None:
+    if count > limit:
+        raise TooLarge(f"The request is over the limit of {limit:,} {what}. Send smaller batches.")
+
+
+def _gunzip(body: bytes) -> bytes:
+    """Stops one byte past the limit. The `gzip` module reads any number of members, and their headers bytewise."""
+    parts, room, members, member = [], MAX_BODY_BYTES + 1, 0, None
+    for start in range(0, len(body), _SLICE_BYTES):
+        packed = body[start : start + _SLICE_BYTES]
+        while room and (packed := packed if member else packed.lstrip(b"\0")):  # zeros may pad a member
+            if not member:
+                members, member = members + 1, zlib.decompressobj(_GZIP)
+                check_count(members, MAX_GZIP_MEMBERS, "gzip members")
+            parts.append(member.decompress(packed, room))
+            room, packed = room - len(parts[-1]), member.unused_data
+            member = None if member.eof else member
+    if member and room:
+        raise zlib.error("it ends too early")
+    return b"".join(parts)
 
 
 def _inflate(body: bytes) -> bytes:

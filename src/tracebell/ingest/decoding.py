@@ -3,7 +3,6 @@
 Two bytes make an empty span, which takes a hundred times that once parsed. So parts are counted first.
 """
 
-import zlib
 from collections import Counter
 from contextlib import suppress
 from functools import cache
@@ -13,11 +12,9 @@ import msgspec
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
 from tracebell.capture import otlp
-from tracebell.errors import TooLarge, Unreadable
 
 MAX_SPANS = 250_000  # and as many resources, and scopes
 MAX_FIELDS = 4_000_000
-MAX_GZIP_MEMBERS = 10_000
 
 _LEVELS = ("resources", "scopes", "spans")
 _MEMBER_TAGS = (0x0A, 0x12, 0x12)  # of the fields that hold those
@@ -25,13 +22,6 @@ _LEAST_FIELD_BYTES = 2
 _FIXED_BYTES = {1: 8, 5: 4}  # by wire type
 _DEEPEST = 110  # protobuf parses no deeper than 100, in a span taken alone
 _SLICE_BYTES = 2**14
-_GZIP = 16 + zlib.MAX_WBITS
-
-
-def decompress(body: bytes, encoding: str | None) -> bytes:
-    if (encoding or "").strip().lower() in ("gzip", "x-gzip"):
-        body, encoding = _gunzip(body), None
-    return otlp.decompress(body, encoding)
 
 
 def parse_protobuf(body: bytes) -> ExportTraceServiceRequest:
@@ -46,31 +36,6 @@ def parse_json(body: bytes) -> ExportTraceServiceRequest:
             _count_json_fields(body)
         _count_json_spans(body)
     return otlp.parse_json(body)
-
-
-def _check(count: int, limit: int, what: str) -> None:
-    if count > limit:
-        raise TooLarge(f"The request is over the limit of {limit:,} {what}. Send smaller batches.")
-
-
-def _gunzip(body: bytes) -> bytes:
-    """Stops one byte past the limit. The `gzip` module reads any number of members, and their headers bytewise."""
-    parts, room, members, member = [], otlp.MAX_BODY_BYTES + 1, 0, None
-    try:
-        for start in range(0, len(body), _SLICE_BYTES):
-            packed = body[start : start + _SLICE_BYTES]
-            while room and (packed := packed if member else packed.lstrip(b"\0")):  # zeros may pad a member
-                if not member:
-                    members, member = members + 1, zlib.decompressobj(_GZIP)
-                    _check(members, MAX_GZIP_MEMBERS, "gzip members")
-                parts.append(member.decompress(packed, room))
-                room, packed = room - len(parts[-1]), member.unused_data
-                member = None if member.eof else member
-        if member and room:
-            raise zlib.error("it ends too early")
-    except zlib.error as error:
-        raise Unreadable(f"The gzip data is damaged: {error}") from error
-    return b"".join(parts)
 
 
 @cache
@@ -94,7 +59,7 @@ class _ProtobufCount:
             while at < end:
                 self._fields += 1
                 if self._fields > MAX_FIELDS:
-                    _check(self._fields, MAX_FIELDS, "fields")
+                    otlp.check_count(self._fields, MAX_FIELDS, "fields")
                 tag, at = (body[at], at + 1) if body[at] < 0x80 else self._varint(at)
                 if tag & 7 not in (0, 2):
                     at += _FIXED_BYTES.get(tag & 7, 0)
@@ -105,7 +70,7 @@ class _ProtobufCount:
                 leads_on = False
                 if tag == member_tag:
                     self._members[depth] += 1
-                    _check(self._members[depth], MAX_SPANS, _LEVELS[depth])
+                    otlp.check_count(self._members[depth], MAX_SPANS, _LEVELS[depth])
                     leads_on = depth + 1 < len(_LEVELS)
                 if number and (leads_on or (self._looks_inside and tag in shape and depth < _DEEPEST)):
                     self.walk(at, min(at + number, end), _shape(shape[tag]), depth + 1, leads_on)
@@ -135,7 +100,7 @@ def _count_json_fields(body: bytes) -> None:
         pieces = text[start : start + _SLICE_BYTES].split(b'"')
         count += _json_marks(b"".join(pieces[in_string::2]))
         in_string = (in_string + len(pieces) - 1) % 2
-        _check(count, MAX_FIELDS, "fields")
+        otlp.check_count(count, MAX_FIELDS, "fields")
 
 
 class _Scope(msgspec.Struct):
@@ -156,4 +121,4 @@ def _count_json_spans(body: bytes) -> None:
         scopes = [scope for resource in resources for scope in resource.scope_spans]
         counts = len(resources), len(scopes), sum(len(scope.spans) for scope in scopes)
         for count, level in zip(counts, _LEVELS, strict=True):
-            _check(count, MAX_SPANS, level)
+            otlp.check_count(count, MAX_SPANS, level)

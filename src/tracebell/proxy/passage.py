@@ -5,6 +5,7 @@ from collections.abc import Awaitable
 
 import aiohttp
 
+from tracebell import metrics
 from tracebell.capture.providers.base import WireFormat
 from tracebell.capture.providers.stream_usage import UsageRemover
 from tracebell.clock import Clock
@@ -76,12 +77,14 @@ class Passage:
 
     async def _fail(self, ending: Ending, status: int, what: str) -> None:
         self._witness.end(ending)
+        metrics.proxy_requests.labels(self._upstream, status).inc()
         message = f"tracebell: the upstream {self._upstream} {what}"
         await self._caller.refuse(status, self._errors.error_body(status, f"upstream_{ending}", message))
 
     async def _pass_on(self, reply: aiohttp.ClientResponse) -> None:
         caller, witness, content = self._caller, self._witness, reply.content
         witness.see_head(reply)
+        metrics.proxy_requests.labels(self._upstream, reply.status).inc()
         is_readable = witness.is_event_stream and witness.encoding in (None, "identity")
         remover = UsageRemover() if self._remove_usage and is_readable else None
         head = headers.for_caller(reply.raw_headers, is_browser=headers.is_from_browser(caller.header_values))

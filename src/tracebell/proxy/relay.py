@@ -8,6 +8,7 @@ from urllib.parse import unquote
 from starlette.requests import ClientDisconnect
 from starlette.types import Receive, Scope, Send
 
+from tracebell import metrics
 from tracebell.accounts.ingest_keys import has_key_form
 from tracebell.capture.providers import error_format, format_for
 from tracebell.capture.providers.base import WireFormat
@@ -72,6 +73,7 @@ class Relay:
                 await self._relay(caller, route)
         except tuple(_REFUSALS) as error:
             status, code = next(answer for kind, answer in _REFUSALS.items() if isinstance(error, kind))
+            metrics.proxy_refusals.labels(code).inc()
             await caller.refuse(status, route.errors.error_body(status, code, f"tracebell: {error}"))
 
     def _route(self, caller: Caller) -> _Route:
@@ -111,6 +113,7 @@ class Relay:
                 start=start,
             )
             if project.breaker_is_on and (refusal := await self.breaker.check(sent)):
+                metrics.proxy_refusals.labels(refusal.code).inc()
                 await caller.refuse(400, route.errors.error_body(400, refusal.code, refusal.message))
                 return
             if project.ask_for_usage and not sent.encoding and (asking := ask_for_usage(sent.path, body)):

@@ -7,7 +7,6 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
 from tracebell.alerts.dispatcher import Dispatcher
-from tracebell.alerts.https import Https
 from tracebell.errors import Unavailable
 from tracebell.incidents.retention import Retention
 from tracebell.incidents.sweep import Sweeper
@@ -37,8 +36,9 @@ async def work(installation: Installation, stop: asyncio.Event) -> None:
                     await asyncio.wait_for(stop.wait(), pause)
 
     sweeper, retention = Sweeper(database, spans, clock), Retention(database, spans, clock)
+    dispatcher = Dispatcher(database, installation.vault, installation.settings, clock)
     async with asyncio.TaskGroup() as tasks:
-        tasks.create_task(_PulsingDispatcher(installation).run(stop))
+        tasks.create_task(dispatcher.run(stop, Pulse(database, "dispatcher", clock).beat))
         tasks.create_task(repeat("sweep", sweeper.run_once, 0, SWEEP_IDLE_SECONDS))
         tasks.create_task(repeat("retention", retention.run_once, RETENTION_REST_SECONDS, RETENTION_IDLE_SECONDS))
         if url := installation.settings.heartbeat_url:
@@ -59,13 +59,3 @@ def _round(part: Part, run_once: Callable[[], bool], pulse: Pulse, rest: float, 
         pulse.beat()
         return rest if worked else idle
     return max(idle, RECOVERY_SECONDS)
-
-
-class _PulsingDispatcher(Dispatcher):
-    def __init__(self, installation: Installation) -> None:
-        super().__init__(installation.database, installation.vault, installation.settings, installation.clock)
-        self._pulse = Pulse(installation.database, "dispatcher", installation.clock)
-
-    async def _start_ready(self, https: Https) -> None:
-        await super()._start_ready(https)
-        await self._off_loop(self._pulse.beat)

@@ -14,6 +14,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 from starlette.requests import ClientDisconnect
 
 from tracebell import metrics
+from tracebell.capture.otlp import decompress
 from tracebell.errors import Invalid, Unavailable, Unreadable
 from tracebell.ingest import decoding
 from tracebell.ingest.replies import export_response, for_the_sender
@@ -80,6 +81,4 @@ async def _store(request: Request, media_type: str) -> Counter[str]:
     except ClientDisconnect:
         raise Unreadable("the connection closed before the body was whole") from None
     parse, encoding = _CODECS[media_type].parse, request.headers.get("content-encoding")
-    return await asyncio.wrap_future(
-        writer.submit(project, lambda: parse(decoding.decompress(body, encoding)), len(body))
-    )
+    return await asyncio.wrap_future(writer.submit(project, lambda: parse(decompress(body, encoding)), len(body)))

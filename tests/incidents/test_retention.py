@@ -63,6 +63,14 @@ def test_an_incident_keeps_its_count_and_the_traces_that_opened_and_regressed_it
     assert retain(pipeline, DAY) == 0
 
 
+def test_the_trace_that_brought_an_incident_back_is_kept(pipeline, clock):
+    opening = swept(pipeline, CUT_OFF)
+    clock.advance(2 * DAY)
+    returning = swept(pipeline, CUT_OFF)
+    retain(pipeline, 31 * DAY)
+    assert stored(pipeline) == [opening.trace_id, returning.trace_id]
+
+
 def test_a_trace_with_a_recent_span_stays_whole(pipeline, clock):
     first = swept(pipeline, llm())
     clock.advance(20 * DAY)

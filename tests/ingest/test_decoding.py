@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from support import otlp
 from support.clock import NOW
+from tracebell.capture.otlp import decompress
 from tracebell.errors import TooLarge, Unreadable
 from tracebell.ingest import decoding
 
@@ -53,10 +54,10 @@ def test_damaged_protobuf_gets_a_clear_error_or_none(data):
 @given(st.lists(st.tuples(st.binary(max_size=50), st.integers(0, 2_000), st.integers(0, 3)), max_size=4))
 def test_gzip_members_and_their_padding_read_as_the_standard_library_reads_them(members):
     body = b"".join(gzip.compress(text * times, 0) + bytes(padding) for text, times, padding in members)
-    assert decoding.decompress(body, " GZIP") == gzip.decompress(body)
+    assert decompress(body, " GZIP") == gzip.decompress(body)
 
 
 @pytest.mark.parametrize("damage", [lambda body: body[:-1], lambda body: body + b"more"])
 def test_damaged_gzip_is_refused(damage):
     with pytest.raises(Unreadable, match="gzip data is damaged"):
-        decoding.decompress(damage(gzip.compress(b"spans")), "gzip")
+        decompress(damage(gzip.compress(b"spans")), "gzip")

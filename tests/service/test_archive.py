@@ -1,7 +1,12 @@
+import pytest
+from msgspec import structs
+
 from support.dashboard import address_of
-from support.otlp import llm, run, runs, tool
+from support.otlp import body, llm, run, runs, tool
+from support.recording import Recording, said, user
 from tracebell.clock import MINUTE
-from tracebell.service import projects
+from tracebell.errors import Conflict
+from tracebell.service import deliveries, keys, projects
 from tracebell.service.auth import ADMIN
 
 
@@ -36,6 +41,36 @@ def test_window_detectors_wait_for_the_restore(pipeline, clock):
     restore(pipeline)
     pipeline.work()
     assert list(pipeline.incidents()) == ["tool_error_rate/tool:search_orders"]
+
+
+def test_an_archived_project_alerts_of_nothing_even_on_request(pipeline, clock):
+    archive(pipeline)
+    pipeline.send(runs(12, clock() - 2 * MINUTE, tool(failed=True)))
+    cut_off(pipeline)
+    cut_off(pipeline)
+    [incident] = pipeline.incidents().values()
+    pipeline.project = structs.replace(pipeline.project, archived_at=clock())
+    pipeline.resolve(incident)
+    with pytest.raises(Conflict, match="archived"):
+        deliveries.send_test(pipeline.installation, ADMIN, pipeline.channel.id)
+    assert pipeline.alerts() == []
+
+
+def test_ingest_is_refused_for_good_and_says_why(pipeline, owner, clock):
+    key = keys.create(pipeline.installation, ADMIN, pipeline.project.id, keys.NewKey()).ingest_key
+    archive(pipeline)
+    headers = {"Authorization": f"Bearer {key}", "Content-Type": "application/x-protobuf"}
+    with owner:
+        reply = owner.post("/v1/traces", content=body(run(clock() - MINUTE, llm())), headers=headers)
+    assert (reply.status_code, b"is archived" in reply.content) == (403, True)
+
+
+def test_the_proxy_records_nothing(pipeline):
+    recording, archived = Recording(pipeline), structs.replace(pipeline.project, archived_at=1)
+    with recording.running():
+        recording.chat([user("before")], said("yes"))
+        recording.chat([user("after")], said("no"), project=archived)
+    assert recording.shapes() == ["llm"]
 
 
 def test_the_settings_page_archives_and_restores(pipeline, owner):

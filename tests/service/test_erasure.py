@@ -118,3 +118,16 @@ def test_the_form_erases_and_the_incident_stays_readable(pipeline, owner, privat
     assert "nothing was erased" in owner.submit(f"{page}/erase", fields, page=page).text
     shown = owner.get(f"{address_of(pipeline.project)}/incidents/{pipeline.incidents()['truncation/gpt-4o'].id}")
     assert (shown.status_code, TRACE in shown.text) == (200, False)
+    assert "Erased on request" in shown.text
+
+
+def test_a_sweep_under_way_does_not_bring_an_erased_trace_back(pipeline, erase, private, monkeypatch):
+    replace_derived = pipeline.spans.replace_derived
+
+    def erase_first(*arguments):
+        erase(trace_id=TRACE)
+        replace_derived(*arguments)
+
+    monkeypatch.setattr(pipeline.spans, "replace_derived", erase_first)
+    pipeline.sweep(private)
+    assert (traces_left(pipeline), pipeline.incidents()) == (0, {})

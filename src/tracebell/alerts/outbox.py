@@ -5,6 +5,7 @@ import uuid
 import msgspec
 from sqlalchemy import Connection, and_, func, select
 
+from tracebell.accounts import projects
 from tracebell.alerts import channel_store, pages
 from tracebell.alerts.alert import Alert, Event
 from tracebell.alerts.channels import kind_named
@@ -41,15 +42,22 @@ def queue(
 def queue_resolve(connection: Connection, project: Project, incident: Incident, now: int) -> None:
     """An open page is closed whatever the mute or the channel's minimum severity. Nothing else would close it."""
     alert, paged = Alert.about(project, incident, Event.RESOLVED, None), pages.open_on(connection, incident.id)
+    is_quiet = incident.is_muted(now) or project.archived_at
     for channel in channel_store.list_for(connection, project.id):
-        if channel.id in paged or (incident.severity.reaches(channel.min_severity) and not incident.is_muted(now)):
+        if channel.id in paged or (incident.severity.reaches(channel.min_severity) and not is_quiet):
             _insert(connection, channel.id, alert, now)
 
 
 def queue_test(connection: Connection, project: Project, channel_id: int, now: int) -> Delivery:
     if channel_store.get(connection, channel_id).project_id != project.id:
         raise NotFound(f"there is no channel {channel_id}")
+    check_not_archived(project)
     return _insert(connection, channel_id, Alert.test(project, now), now)
+
+
+def check_not_archived(project: Project) -> None:
+    if project.archived_at:
+        raise Conflict("the project is archived, and sends no alerts until it is restored")
 
 
 def cancel_queued(connection: Connection, incident_id: int, now: int) -> bool:
@@ -71,6 +79,7 @@ def cancel_queued(connection: Connection, incident_id: int, now: int) -> bool:
 def resend(connection: Connection, delivery_id: str, now: int) -> Delivery:
     """Give a failed delivery a new round of attempts, under the same id."""
     delivery = get_delivery(connection, delivery_id)
+    check_not_archived(projects.get(connection, channel_store.get(connection, delivery.channel_id).project_id))
     if delivery.incident_id is not None:
         _check_resend(connection, delivery, delivery.incident_id, now)
     revived = connection.execute(

@@ -22,7 +22,8 @@ _ACTIONS = {Reason.NEW: Action.OPENED, Reason.REGRESSED: Action.REGRESSED, Reaso
 def announce(connection: Connection, project: Project, incident: Incident, reason: Reason, now: int) -> None:
     """The incident opens, regresses or returns."""
     status = Status.REGRESSED if reason is Reason.REGRESSED else incident.status
-    incident = update(connection, incident, status=status, opened_at=now, opening_hidden=incident.is_muted(now))
+    is_hidden = incident.is_muted(now) or bool(project.archived_at)
+    incident = update(connection, incident, status=status, opened_at=now, opening_hidden=is_hidden)
     _note(connection, incident, _ACTIONS[reason], SWEEP_ACTOR, now)
     if not incident.opening_hidden:
         outbox.queue(connection, project, incident, Event.OPENED, reason, now)
@@ -30,6 +31,8 @@ def announce(connection: Connection, project: Project, incident: Incident, reaso
 
 def announce_hidden(connection: Connection, project: Project, incident: Incident, now: int) -> None:
     """Tell the channels from which a mute, now over, kept the opening."""
+    if project.archived_at:
+        return
     incident = update(connection, incident, opening_hidden=False)
     _note(connection, incident, Action.RETURNED, SWEEP_ACTOR, now)
     outbox.queue(

@@ -120,7 +120,7 @@ class Recorder:
         elif is_new_period or (is_news and self.now - incident.fired_at > RETURNS_AFTER):
             reason = Reason.RETURNED
 
-        self._store_occurrence(incident, sighting, occurrence_id, opened=reason is Reason.REGRESSED, moved=is_news)
+        self._store_occurrence(incident, sighting, occurrence_id, opened=reason is not None, moved=is_news)
         changes: dict[str, Any] = {"occurrence_count": incident.occurrence_count + (occurrence_id is None)}
         if is_news:
             changes |= {

@@ -21,6 +21,8 @@ def reprice_batch(database: Database, spans: SpanStore, project_id: int, reprici
     spans.replace_derived(project_id, [assemble(trace_id, facts, current) for trace_id, facts in stored.items()], now)
     is_over = len(batch) == len(listed) < due.BATCH_TRACES
     with database.write(Lane.INCIDENTS, project_id) as connection:
+        if erased := stored.keys() - spans.stored_counts(connection, project_id, list(stored)).keys():
+            spans.delete_traces(connection, project_id, list(erased))  # we may have stored their rows anew
         repricings.advance(
             connection, project_id, repricing, None if is_over else (batch[-1].start, batch[-1].trace_id)
         )

@@ -89,7 +89,8 @@ class Sweeper:
                     self.sweep_windows(project_id)
             except NotFound:
                 with self._database.write() as connection:  # deleted under us, perhaps before we stored its rows
-                    self._spans.delete_project(connection, project_id)
+                    if not projects.is_being_deleted(connection, project_id):  # or retention does it, in batches
+                        self._spans.delete_project(connection, project_id)
             except Unavailable:
                 raise
             except Exception as error:
@@ -118,15 +119,16 @@ class Sweeper:
     def sweep_windows(self, project_id: int, ticket: int = 0) -> None:
         now, history = self._clock(), self._spans.history(project_id)
         with self._database.read() as connection:
-            budget = projects.get(connection, project_id).daily_budget
+            project = projects.get(connection, project_id)
             misled = _misled_by_prices(connection, project_id)
             if due.has_unswept(connection, project_id, now):
                 misled.add("silence")
         errors: list[DetectorError] = []
         found: list[tuple[Firing, int, WindowDetector]] = []
-        for detector in (each for each in self._window_detectors if each.name not in misled):
+        detectors = () if project.archived_at else self._window_detectors
+        for detector in (each for each in detectors if each.name not in misled):
             for not_before in self._window_starts(project_id, detector, now):
-                detect = partial(detector.detect, Window(history, now, not_before, budget))
+                detect = partial(detector.detect, Window(history, now, not_before, project.daily_budget))
                 found += [(firing, not_before, detector) for firing in _guarded(detector.name, detect, errors)]
         with self._database.write(Lane.INCIDENTS, project_id) as connection:
             recorder = Recorder(connection, projects.get(connection, project_id), now)
@@ -195,8 +197,10 @@ class Sweeper:
             recorder = Recorder(connection, projects.get(connection, project_id), now)
             if prices.of(connection, project_id) != own_prices:  # another worker's re-pricing may be past these
                 repricings.begin(connection, project_id, now)
-            lost = due.lost(connection, project_id, {trace.trace_id for _, trace in found}, claimed_at)
-            for firing, trace in found:
+            lost = due.lost(connection, project_id, set(traces), claimed_at)
+            if erased := lost - self._spans.stored_counts(connection, project_id, list(lost)).keys():
+                self._spans.delete_traces(connection, project_id, list(erased))  # we may have stored their rows anew
+            for firing, trace in (each for each in found if each[1].trace_id not in erased):
                 recorder.record_trace(firing, trace, overtaken=trace.trace_id in lost)
             sweep_states.note_errors(connection, project_id, errors, now)
             swept = [_outcome(claim, traces.get(claim.trace_id), now) for claim in claims]

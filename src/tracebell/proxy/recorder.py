@@ -69,8 +69,9 @@ class Recorder:
         self._thread.join()
 
     def record(self, exchange: Exchange) -> None:
-        """Never blocks or raises."""
-        self._enqueue(exchange)
+        """Never blocks or raises. An archived project's calls are left out."""
+        if not exchange.sent.project.archived_at:
+            self._enqueue(exchange)
 
     def refuse(self, sent: Sent, trace_id: str | None, refusal: Refusal) -> None:
         """Like `record`, for a request that the breaker answered."""

@@ -6,7 +6,7 @@ from contextlib import suppress
 from tracebell.accounts import api_tokens, ingest_keys, members, sign_ins, users
 from tracebell.accounts.access import Actor
 from tracebell.clock import MINUTE
-from tracebell.errors import Unauthenticated, Unavailable
+from tracebell.errors import Forbidden, Unauthenticated, Unavailable
 from tracebell.model.project import Project
 from tracebell.secrets import fingerprint
 from tracebell.service.installation import Installation
@@ -40,7 +40,10 @@ def project_for_ingest(installation: Installation, authorization: str | None) ->
     if scheme.lower() != "bearer":
         raise Unauthenticated("send an ingest key in the header Authorization: Bearer <key>")
     with installation.database.read() as connection:
-        return ingest_keys.project_for(connection, key.strip())
+        project = ingest_keys.project_for(connection, key.strip())
+    if project.archived_at:
+        raise Forbidden("the key's project is archived, and takes no spans until it is restored in its settings")
+    return project
 
 
 def actor_for_session(installation: Installation, session: str) -> Actor:

@@ -5,7 +5,7 @@ ON_CLICKHOUSE := tests/storage tests/incidents tests/service
 ON_POSTGRESQL := $(ON_CLICKHOUSE) tests/alerts tests/ingest tests/accounts tests/web/test_api.py \
 	tests/proxy/test_recorder.py tests/proxy/test_links.py tests/proxy/test_breaker.py
 
-.PHONY: demo serve test test-backends test-faults check format screenshot constraints
+.PHONY: demo serve test test-backends test-faults check format bench screenshot constraints
 
 demo: $(READY)
 	$(BIN)/tracebell demo
@@ -33,6 +33,10 @@ check: $(READY)
 format: $(READY)
 	$(BIN)/ruff check --fix .
 	$(BIN)/ruff format .
+
+# About ten minutes. PARTS=peers or PARTS=stores runs the further parts: see docs/performance.md.
+bench: $(READY)
+	PYTHONPATH=tests $(BIN)/python benchmarks/run.py $(PARTS)
 
 # Needs Chromium.
 screenshot: $(READY)

@@ -1,20 +1,14 @@
 """The time that the proxy adds to a call, against the same call made straight to a stand-in on loopback.
 
 The real server, the stand-in and this client are three processes. Direct and relayed calls take turns, each is a new
-conversation, and recording is on. Exits with 1 if a small call gains 2 ms, or more than five times its direct time.
+conversation, and recording is on.
 """
 
-import argparse
 import asyncio
 import itertools
 import json
 import multiprocessing
-import os
-import re
 import socket
-import subprocess
-import sys
-import tempfile
 import time
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager
@@ -22,11 +16,13 @@ from dataclasses import dataclass
 from statistics import median
 
 import aiohttp
+import report
+import rig
 from aiohttp import web
 
 MAX_ADDED_MS, MAX_ADDED_TIMES = 2, 5
 PATH = "/v1/chat/completions"
-WARM_UP_CALLS = 20
+CALLS, WARM_UP_CALLS, STREAMS = 2_000, 20, 500
 STREAM_EVENTS, EVENT_GAP_SECONDS = 20, 0.05
 USAGE = {"prompt_tokens": 12, "completion_tokens": STREAM_EVENTS}
 
@@ -45,6 +41,9 @@ class Comparison:
 
     direct: float
     relayed: float
+
+    def __str__(self) -> str:
+        return f"{self.added:,.2f} ms, on {self.direct:,.2f} ms"
 
     @property
     def added(self) -> float:
@@ -79,36 +78,17 @@ def _stand_in(listener: socket.socket) -> None:
 
 
 @contextmanager
-def servers() -> Iterator[Routes]:
+def servers() -> Iterator[tuple[rig.Rig, Routes]]:
     with socket.create_server(("127.0.0.1", 0)) as listener:
         origin = f"http://127.0.0.1:{listener.getsockname()[1]}"
         stand_in = multiprocessing.Process(target=_stand_in, args=(listener,), daemon=True)
         stand_in.start()
     try:
-        with _tracebell(origin) as base_url:
-            yield Routes(origin + PATH, base_url + PATH)
+        with rig.running(TRACEBELL_UPSTREAMS=json.dumps({"openai": origin})) as server:
+            yield server, Routes(origin + PATH, f"http://127.0.0.1:{server.port}/proxy/{server.key}/openai{PATH}")
     finally:
         stand_in.kill()
         stand_in.join()
-
-
-@contextmanager
-def _tracebell(origin: str) -> Iterator[str]:
-    variables = {name: value for name, value in os.environ.items() if not name.startswith("TRACEBELL_")}
-    variables |= {"TRACEBELL_GRPC_PORT": "0", "TRACEBELL_UPSTREAMS": json.dumps({"openai": origin})}
-    with tempfile.TemporaryDirectory() as data:
-        command = [sys.executable, "-m", "tracebell", "serve", "--port", "0", "--data", data]
-        with subprocess.Popen(command, env=variables, stdout=subprocess.PIPE, text=True) as server:
-            try:
-                output = ""
-                for line in server.stdout:
-                    output += line
-                    if found := re.search(r"Ingest key: (\S+).*is listening on (\S+)", output, re.DOTALL):
-                        yield f"{found[2]}/proxy/{found[1]}/openai"
-                        return
-                raise RuntimeError("the server ended before it listened")
-            finally:
-                server.terminate()
 
 
 def _request(size: int = 0, *, stream: bool = False) -> bytes:
@@ -155,27 +135,12 @@ async def streams_at_once(routes: Routes, streams: int) -> Comparison:
     return Comparison(*medians)
 
 
-def measure(calls: int = 2_000, streams: int = 500) -> dict[str, Comparison]:
-    """The first is the one that has a target."""
-    with servers() as routes:
-        return {
-            "A small call": asyncio.run(one_at_a_time(routes, calls)),
-            f"{streams} streams at once": asyncio.run(streams_at_once(routes, streams)),
-            "A 1 MB request": asyncio.run(one_at_a_time(routes, max(calls // 20, 1), size=10**6, pause=0.05)),
-        }
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--calls", type=int, default=2_000)
-    parser.add_argument("--streams", type=int, default=500)
-    results = measure(**vars(parser.parse_args()))
-    print("| Median, ms | Direct | Relayed | Added | Added / direct |\n|---|---|---|---|---|")
-    for name, times in results.items():
-        figures = (times.direct, times.relayed, times.added, times.added / times.direct)
-        print(f"| {name} |", *(f"{figure:.2f} |" for figure in figures))
-    sys.exit(0 if next(iter(results.values())).meets_target else 1)
-
-
-if __name__ == "__main__":
-    main()
+def measure() -> None:
+    report.heading("The proxy: time added to a direct call, at the median")
+    with servers() as (_, routes):
+        small = asyncio.run(one_at_a_time(routes, CALLS))
+        report.figure(
+            "a small call", str(small), f"{MAX_ADDED_MS} ms, {MAX_ADDED_TIMES} times", holds=small.meets_target
+        )
+        report.figure(f"{STREAMS} streams at once", str(asyncio.run(streams_at_once(routes, STREAMS))))
+        report.figure("a 1 MB request", str(asyncio.run(one_at_a_time(routes, 100, size=10**6, pause=0.05))))

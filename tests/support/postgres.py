@@ -17,7 +17,8 @@ from support.server import wait_until
 
 USER, PASSWORD = "tracebell", "not-for-the-log"
 
-_SETTINGS = ("listen_addresses=127.0.0.1", "unix_socket_directories=", "fsync=off", "shared_buffers=32MB")
+_SETTINGS = ("listen_addresses=127.0.0.1", "unix_socket_directories=")
+_HASTY = ("fsync=off", "shared_buffers=32MB")
 # PostgreSQL refuses to run as root.
 _UNPRIVILEGED = {"user": 65_534, "group": 65_534, "extra_groups": []} if os.geteuid() == 0 else {}
 
@@ -33,6 +34,9 @@ def _programs():
 
 class Postgres:
     """Runs inside a `with` block. `stop` and `start` keep its data and its port."""
+
+    def __init__(self, durable=False):
+        self._settings = (*_SETTINGS, *(() if durable else _HASTY))
 
     def __enter__(self):
         self._programs, self._numbers = _programs(), itertools.count()
@@ -57,7 +61,7 @@ class Postgres:
         return (self._folder / "log").read_text()
 
     def start(self):
-        self._process = self._run("postgres", "-p", str(self.port), *(f"--{setting}" for setting in _SETTINGS))
+        self._process = self._run("postgres", "-p", str(self.port), *(f"--{setting}" for setting in self._settings))
         wait_until(self._answers)
 
     def stop(self):

@@ -16,6 +16,7 @@ from sqlalchemy.exc import DatabaseError
 
 from tracebell.accounts.first_start import FirstStart, set_up
 from tracebell.cli.logs import start_logging
+from tracebell.cli.runtime import tune_interpreter
 from tracebell.cli.supervisor import supervised_worker
 from tracebell.cli.worker import work_alone
 from tracebell.errors import Invalid, Unavailable
@@ -45,6 +46,7 @@ class Server:
         """Until SIGTERM or Ctrl-C."""
         _allow_many_connections()
         server = http_server(create_app(self.installation, self.grpc))
+        tune_interpreter()
         for stop in (signal.SIGINT, signal.SIGTERM):  # uvicorn raises the signal again once it has drained
             signal.signal(stop, server.handle_exit)
         with supervised_worker(self.installation) if with_worker else nullcontext():

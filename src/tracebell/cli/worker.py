@@ -5,6 +5,7 @@ import signal
 import sys
 
 from tracebell.cli.logs import start_logging
+from tracebell.cli.runtime import tune_interpreter
 from tracebell.service.installation import Installation
 from tracebell.service.worker import work
 from tracebell.settings import load_settings
@@ -16,6 +17,7 @@ async def work_alone(installation: Installation) -> None:
     for each in (signal.SIGINT, signal.SIGTERM):
         loop.add_signal_handler(each, stop.set)
     print("tracebell's worker is running", flush=True)
+    tune_interpreter()
     await work(installation, stop)
 
 
@@ -29,6 +31,7 @@ async def _work_for_parent() -> None:
 
     loop.add_reader(sys.stdin, on_parent_gone)
     loop.add_signal_handler(signal.SIGTERM, stop.set)
+    tune_interpreter()
     await work(Installation.open(load_settings()), stop)
 
 

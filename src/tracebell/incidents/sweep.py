@@ -2,9 +2,8 @@
 
 import logging
 import sys
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from functools import partial
-from typing import Any
 
 from sqlalchemy import Connection
 from sqlalchemy.exc import OperationalError
@@ -14,8 +13,8 @@ from tracebell.capture.assembly import assemble
 from tracebell.capture.pricing import Prices
 from tracebell.clock import MICROSECOND, MINUTE, Clock
 from tracebell.detectors import cost_spike, registry
-from tracebell.detectors.base import TraceDetector, Window, WindowDetector
-from tracebell.detectors.baselines import TrailingBaselines
+from tracebell.detectors.base import Baselines, TraceDetector, Window, WindowDetector
+from tracebell.detectors.baselines import BaselineCache, TrailingBaselines
 from tracebell.errors import NotFound, Unavailable
 from tracebell.incidents import store
 from tracebell.incidents.recording import Recorder
@@ -24,7 +23,7 @@ from tracebell.model.firing import Firing
 from tracebell.model.trace import Trace
 from tracebell.storage import due, repricings, sweep_states
 from tracebell.storage.database import Database, Lane
-from tracebell.storage.span_store import SpanStore
+from tracebell.storage.span_store import SpanStore, Vouched
 from tracebell.storage.sweep_states import DetectorError
 
 BASELINE_LIFETIME = MINUTE
@@ -50,7 +49,7 @@ class Sweeper:
         self._clock = clock
         self._trace_detectors = trace_detectors
         self._window_detectors = window_detectors
-        self._baselines: dict[int, dict[Any, Any]] = {}
+        self._baselines: dict[int, tuple[BaselineCache, Vouched]] = {}
         self._baselines_expire = 0
         self._interrupted: tuple[int, list[due.Claim], int] | None = None
 
@@ -183,15 +182,16 @@ class Sweeper:
         }
         self._spans.replace_derived(project_id, list(traces.values()), claimed_at)
 
-        baselines = TrailingBaselines(self._spans.history(project_id), self._baselines.setdefault(project_id, {}))
+        cache, vouched = self._baselines.setdefault(project_id, ({}, {}))
+        baselines = TrailingBaselines(self._spans.history(project_id, vouched), cache)
         errors: list[DetectorError] = []
         found = [
-            (firing, trace)
-            for trace in traces.values()
+            each
             for detector in self._trace_detectors
             if detector.name not in misled
-            for firing in _guarded(detector.name, partial(detector.detect, trace, baselines), errors)
+            for each in _detect(detector, traces.values(), baselines, errors)
         ]
+        found.sort(key=lambda each: each[1].start)
         with self._database.write(Lane.INCIDENTS, project_id) as connection:
             now = self._clock()
             recorder = Recorder(connection, projects.get(connection, project_id), now)
@@ -212,6 +212,19 @@ def _misled_by_prices(connection: Connection, project_id: int) -> set[str]:
     return {cost_spike.NAME} if project_id in repricings.under_way(connection) else set()
 
 
+def _detect(
+    detector: TraceDetector, traces: Collection[Trace], baselines: Baselines, errors: list[DetectorError]
+) -> list[tuple[Firing, Trace]]:
+    found = []
+    for trace in traces:
+        try:
+            for firing in detector.detect(trace, baselines):
+                found.append((firing, trace))
+        except Exception as error:
+            _note(detector.name, error, errors)
+    return found
+
+
 def _record_or_undo(recorder: Recorder, firing: Firing, not_before: int, detector: WindowDetector) -> None:
     with recorder.connection.begin_nested():
         recorder.record_window(firing, not_before=not_before, restarts_within=detector.restarts_within)
@@ -226,13 +239,18 @@ def _outcome(claim: due.Claim, trace: Trace | None, now: int) -> due.Swept:
 def _guarded(detector: str, work: Callable[[], Iterable[Firing] | None], errors: list[DetectorError]) -> list[Firing]:
     try:
         return list(work() or ())
-    except (Unavailable, OperationalError):
-        raise
     except Exception as error:
-        if not any(known.detector == detector for known in errors):
-            log.exception("the detector %s raised", detector)
-        errors.append(DetectorError(detector, _describe(error)))
+        _note(detector, error, errors)
         return []
+
+
+def _note(detector: str, error: Exception, errors: list[DetectorError]) -> None:
+    """A storage failure is not the detector's, and is raised again so that the work is tried later."""
+    if isinstance(error, Unavailable | OperationalError):
+        raise error
+    if not any(known.detector == detector for known in errors):
+        log.error("the detector %s raised", detector, exc_info=error)
+    errors.append(DetectorError(detector, _describe(error)))
 
 
 def _describe(error: Exception) -> str:

@@ -115,6 +115,10 @@ def least(one: ColumnElement[int], other: ColumnElement[int]) -> ColumnElement[i
     return case((other < one, other), else_=one)
 
 
+def greatest(one: ColumnElement[int], other: ColumnElement[int]) -> ColumnElement[int]:
+    return case((other > one, other), else_=one)
+
+
 def continue_numbering(connection: Connection, table: Table, last_used: int = 0) -> None:
     """After rows were inserted with their ids. SQLite notices those by itself, and PostgreSQL does not."""
     if connection.dialect.name == "sqlite" or (column := table.autoincrement_column) is None:

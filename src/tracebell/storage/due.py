@@ -4,11 +4,12 @@ A trace's mark is made with its spans, in one commit. It is cleared only if no s
 idle, until the trace is finished.
 """
 
+from collections import defaultdict
 from collections.abc import Sequence
 from itertools import accumulate
 from typing import NamedTuple
 
-from sqlalchemy import ColumnElement, Connection, bindparam, exists, func, select
+from sqlalchemy import ColumnElement, Connection, bindparam, case, exists, func, null, select
 
 from tracebell.clock import MINUTE, SECOND
 from tracebell.storage.database import least, unlocked, upsert
@@ -129,20 +130,23 @@ def lost(connection: Connection, project_id: int, trace_ids: set[str], claimed_a
 
 
 def release(connection: Connection, project_id: int, swept: Sequence[Swept], claimed_at: int) -> None:
-    this = (_marks.project_id == project_id) & (_marks.trace_id == bindparam("id"))
-    unchanged = _marks.arrivals == bindparam("seen")
-    ours = _marks.leased_until == claimed_at + LEASE
-    rows = [
-        {"id": bytes.fromhex(claim.trace_id), "seen": claim.arrivals, "rest": rests_until}
-        for claim, _, rests_until in swept
-    ]
     _lock(connection, project_id, [outcome.claim for outcome in swept])
-    finished = [row for row, outcome in zip(rows, swept, strict=True) if outcome.finished]
-    cleared = connection.execute(due_traces.delete().where(this, unchanged, ours), finished).rowcount if finished else 0
-    if cleared < len(rows):
-        freed = due_traces.update().values(leased_until=0, open_claims=0, rests_until=bindparam("rest"))
-        connection.execute(freed.where(this, ours, unchanged).values(unswept_since=None), rows)
-        connection.execute(freed.where(this, ours, ~unchanged).values(unswept_since=claimed_at), rows)
+    ours = (_marks.project_id == project_id) & (_marks.leased_until == claimed_at + LEASE)
+    finished: defaultdict[int, list[bytes]] = defaultdict(list)  # by arrivals, which most traces of a batch share
+    for claim, is_finished, _ in swept:
+        if is_finished:
+            finished[claim.arrivals].append(bytes.fromhex(claim.trace_id))
+    clear = due_traces.delete().where(ours, _marks.arrivals == bindparam("seen"), _marks.trace_id.in_(bindparam("ids")))
+    if sum(connection.execute(clear, {"seen": seen, "ids": ids}).rowcount for seen, ids in finished.items()) == len(
+        swept
+    ):
+        return
+    freed = due_traces.update().where(ours, _marks.trace_id == bindparam("id"))
+    unswept_since = case((_marks.arrivals == bindparam("seen"), null()), else_=claimed_at)
+    connection.execute(
+        freed.values(leased_until=0, open_claims=0, rests_until=bindparam("rest"), unswept_since=unswept_since),
+        [{"id": bytes.fromhex(claim.trace_id), "seen": claim.arrivals, "rest": rest} for claim, _, rest in swept],
+    )
 
 
 def unswept(connection: Connection, project_id: int) -> int:
@@ -164,6 +168,8 @@ def backlog(connection: Connection) -> tuple[int, int | None]:
 
 def _lock(connection: Connection, project_id: int, claims: Sequence[Claim]) -> None:
     """In the order in which `mark` takes the rows, or the two could deadlock."""
+    if connection.dialect.name == "sqlite":
+        return
     these = _marks.project_id == project_id, _marks.trace_id.in_([bytes.fromhex(claim.trace_id) for claim in claims])
     connection.execute(select(_marks.trace_id).where(*these).order_by(_marks.trace_id).with_for_update()).all()
 

@@ -93,6 +93,7 @@ hourly_calls = Table(
     required("cost", BigInteger),
     required("prompt_tokens", BigInteger),
     required("completion_tokens", BigInteger),
+    required("last_cost_at", BigInteger),  # when a call with a cost last arrived; the only column that is no sum
     sqlite_with_rowid=False,
 )
 

@@ -9,7 +9,7 @@ from typing import NamedTuple, Protocol
 import zstandard
 from sqlalchemy import Connection
 
-from tracebell.model.history import Bucket, History, Subject
+from tracebell.model.history import Bucket, History, Metric, Subject
 from tracebell.model.span import Span
 from tracebell.model.summary import TraceSummary
 from tracebell.model.trace import Trace
@@ -23,6 +23,10 @@ NO_CONTENT = zstandard.compress(b"")
 def date_of(block: PackedBlock) -> int:
     """When its last span ended. A span from the future counts from when it came."""
     return max([min(span.end, span.received) for span in unpack_facts(block.facts)])
+
+
+Vouched = dict[tuple[Metric, str | None], set[int]]
+"""The hours whose cached values were found current. Without it, a backfill in no order recounts a week each batch."""
 
 
 class Totals(NamedTuple):
@@ -56,7 +60,8 @@ class SpanStore(Protocol):
     def replace_derived(self, project_id: int, traces: Sequence[Trace], swept_at: int) -> None:
         """Replace each trace's summary and calls, unless a later sweep has already done so."""
 
-    def history(self, project_id: int) -> History: ...
+    def history(self, project_id: int, vouched: Vouched | None = None) -> History:
+        """While the caller keeps passing one `vouched`, the percentiles of whole hours may lag by as long."""
 
     def series(
         self, connection: Connection, project_ids: Sequence[int], steps: range, subject: Subject | None = None

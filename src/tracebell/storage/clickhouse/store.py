@@ -17,7 +17,7 @@ from tracebell.storage.clickhouse import derived, tables
 from tracebell.storage.clickhouse.engine import IDS_PER_QUERY, Engine
 from tracebell.storage.clickhouse.history import ClickHouseHistory, series
 from tracebell.storage.database import chunks
-from tracebell.storage.span_store import NO_CONTENT, Totals, date_of
+from tracebell.storage.span_store import NO_CONTENT, Totals, Vouched, date_of
 
 _NAMES_PER_QUERY = 100
 _BLOCK = ", ".join(PackedBlock._fields)
@@ -102,7 +102,7 @@ class ClickHouseSpanStore:
     def replace_derived(self, project_id: int, traces: Sequence[Trace], swept_at: int) -> None:
         derived.replace(self._engine, project_id, traces, swept_at, self._stamps.take().start)
 
-    def history(self, project_id: int) -> History:
+    def history(self, project_id: int, vouched: Vouched | None = None) -> History:
         return ClickHouseHistory(self._engine, project_id)
 
     def series(

@@ -5,13 +5,13 @@ from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 from msgspec import msgpack, structs
-from sqlalchemy import Connection, Table, case, select
+from sqlalchemy import Connection, Table, select
 
 from tracebell.clock import HOUR, MILLISECOND
 from tracebell.model.summary import TraceSummary
 from tracebell.model.trace import Step, Trace
 from tracebell.model.trace_filter import tags_of
-from tracebell.storage.database import chunks, insert_rows, upsert
+from tracebell.storage.database import chunks, greatest, insert_rows, least, upsert
 from tracebell.storage.span_schema import calls, hourly_calls, hourly_traces, releases, traces
 
 Row = tuple[Any, ...]
@@ -78,8 +78,8 @@ def _note_releases(connection: Connection, project_id: int, summaries: Sequence[
         insert = upsert(connection, releases)
         old, new = releases.c, insert.excluded
         widened = {
-            "first_seen": case((new.first_seen < old.first_seen, new.first_seen), else_=old.first_seen),
-            "last_seen": case((new.last_seen > old.last_seen, new.last_seen), else_=old.last_seen),
+            "first_seen": least(old.first_seen, new.first_seen),
+            "last_seen": greatest(old.last_seen, new.last_seen),
         }
         rows = [
             {"project_id": project_id, "name": name, "first_seen": min(seen), "last_seen": min(max(seen), now)}
@@ -108,7 +108,7 @@ class HourlySums:
 
     def __init__(self, project_id: int) -> None:
         self._project_id = project_id
-        self._calls: dict[tuple[int, str, str], list[int]] = defaultdict(lambda: [0] * 6)
+        self._calls: dict[tuple[int, str, str], list[int]] = defaultdict(lambda: [0] * 7)
         self._traces: dict[int, list[int]] = defaultdict(lambda: [0] * 3)
 
     def add_traces(self, rows: Iterable[Sequence[Any]], sign: int) -> None:
@@ -119,7 +119,7 @@ class HourlySums:
             sums[2] += sign * span_count
 
     def add_calls(self, rows: Iterable[Sequence[Any]], sign: int) -> None:
-        for _, start, _, _, kind, name, failed, _, _, prompt_tokens, completion_tokens, cost, _ in rows:
+        for _, start, _, _, kind, name, failed, _, _, prompt_tokens, completion_tokens, cost, received in rows:
             sums = self._calls[start - start % HOUR, kind, name]
             sums[0] += sign
             if failed:
@@ -127,6 +127,8 @@ class HourlySums:
             if cost is not None:
                 sums[2] += sign
                 sums[3] += sign * cost
+                if cost and received > sums[6]:
+                    sums[6] = received
             if prompt_tokens:
                 sums[4] += sign * prompt_tokens
             if completion_tokens:
@@ -142,5 +144,7 @@ def _add(connection: Connection, table: Table, rows: list[Row]) -> None:
     if rows:
         insert = upsert(connection, table)
         sums = {column.name: column + insert.excluded[column.name] for column in table.c if not column.primary_key}
+        if table is hourly_calls:
+            sums["last_cost_at"] = greatest(table.c.last_cost_at, insert.excluded.last_cost_at)
         statement = insert.on_conflict_do_update(index_elements=table.primary_key, set_=sums)
         connection.execute(statement, [dict(zip(table.c.keys(), row, strict=True)) for row in rows])

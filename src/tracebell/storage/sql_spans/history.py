@@ -1,5 +1,7 @@
 """A project's history, from hourly sums for whole hours and from single calls for the parts of an hour."""
 
+import heapq
+from operator import attrgetter, itemgetter
 from typing import Any
 
 from sqlalchemy import ColumnElement, Integer, Select, cast, func, literal_column, select, union_all
@@ -11,15 +13,17 @@ from tracebell.model.history import Metric, Release, Usage
 from tracebell.model.span import Kind
 from tracebell.storage.database import Database, total
 from tracebell.storage.span_schema import calls, hourly_calls, hourly_traces, releases, traces
+from tracebell.storage.span_store import Vouched
 from tracebell.storage.sql_spans.samples import Samples
 
 OFFENDER_SAMPLE = 20
 
 
 class SqlHistory:
-    def __init__(self, database: Database, project_id: int) -> None:
+    def __init__(self, database: Database, project_id: int, vouched: Vouched | None = None) -> None:
         self._database = database
         self._project_id = project_id
+        self._vouched = vouched
 
     def usage(self, since: int, until: int) -> list[Usage]:
         # The last hour is taken whole, less what follows `until`: for a window that ends now, that is nothing.
@@ -52,10 +56,10 @@ class SqlHistory:
         return start
 
     def distribution(self, metric: Metric, model: str | None, since: int, until: int) -> Distribution:
-        return Samples(self._database, self._project_id, metric, model).distribution(since, until)
+        return Samples(self._database, self._project_id, metric, model, self._vouched).distribution(since, until)
 
     def distributions(self, metric: Metric, model: str | None, steps: range) -> list[Distribution]:
-        return Samples(self._database, self._project_id, metric, model).distributions(steps)
+        return Samples(self._database, self._project_id, metric, model, self._vouched).distributions(steps)
 
     def releases(self, since: int, until: int, limit: int) -> list[Release]:
         name, first_seen = releases.c["name", "first_seen"]
@@ -65,7 +69,7 @@ class SqlHistory:
             return [Release(*row) for row in connection.execute(query)]
 
     def latest(self, metric: Metric, model: str | None, since: int, until: int, limit: int) -> list[int]:
-        return Samples(self._database, self._project_id, metric, model).latest(since, until, limit)
+        return Samples(self._database, self._project_id, metric, model, self._vouched).latest(since, until, limit)
 
     def failed_calls(self, kind: Kind, name: str | None, since: int, until: int) -> list[Offender]:
         failed = calls.c.failed & (calls.c.kind == kind) & (calls.c.name == (name or ""))
@@ -76,9 +80,25 @@ class SqlHistory:
         return self._offenders(self._started(since, until) & slow, calls.c.received)
 
     def costly_calls(self, since: int, until: int) -> list[Offender]:
-        costly = self._started(since, until) & (calls.c.cost > 0)
-        sample = self._offenders(costly, calls.c.cost) + self._offenders(costly, calls.c.received, limit=1)
-        return list(dict.fromkeys(sample))
+        hourly = hourly_calls.c
+        query = select(hourly.hour, total(hourly.cost), func.max(hourly.last_cost_at)).where(
+            hourly.project_id == self._project_id, hourly.hour > since - HOUR, hourly.hour < until, hourly.cost > 0
+        )
+        with self._database.read() as connection:
+            hours = connection.execute(query.group_by(hourly.hour)).all()
+
+        def costly_in(hour: int) -> ColumnElement[bool]:
+            return self._started(max(since, hour), min(until, hour + HOUR)) & (calls.c.cost > 0)
+
+        # Only two hours are read call by call, as a rule: the dearest, and the one that changed last.
+        by_cost, by_arrival = (sorted(hours, key=itemgetter(column, 0), reverse=True) for column in (1, 2))
+        dearest = next(filter(None, (self._offenders(costly_in(hour), calls.c.cost) for hour, _, _ in by_cost)), [])
+        newest: list[Offender] = []
+        for hour, _, last_cost_at in by_arrival:
+            if not newest or last_cost_at > newest[0].received:
+                newest += self._offenders(costly_in(hour), calls.c.received, limit=1)
+                newest = heapq.nlargest(1, newest, key=attrgetter("received"))
+        return list(dict.fromkeys(dearest + newest))
 
     def _started(self, since: int, until: int) -> ColumnElement[bool]:
         return (calls.c.project_id == self._project_id) & (calls.c.start >= since) & (calls.c.start < until)

@@ -9,15 +9,20 @@ from tracebell.model.history import Metric
 from tracebell.model.span import Kind
 from tracebell.storage.database import Database, Lane, upsert
 from tracebell.storage.span_schema import calls, hourly_traces, hourly_values, traces
+from tracebell.storage.span_store import Vouched
 from tracebell.storage.sql_spans.series import in_whole_hours
 
+_MANY = 100  # samples in an hour; fewer are cheap to count again, and a few more could change the verdict
 _decode = msgpack.Decoder(ValueCounts).decode
 
 
 class Samples:
-    def __init__(self, database: Database, project_id: int, metric: Metric, model: str | None) -> None:
+    def __init__(
+        self, database: Database, project_id: int, metric: Metric, model: str | None, vouched: Vouched | None
+    ) -> None:
         self._database = database
         self._project_id = project_id
+        self._vouched = set() if vouched is None else vouched.setdefault((metric, model), set())
         self._key = {"project_id": project_id, "metric": str(metric), "model": model or ""}
         of_model = (calls.c.kind == Kind.LLM) & (calls.c.name == model)
         self._value, self._condition = {
@@ -69,22 +74,21 @@ class Samples:
 
     def _by_hour(self, since: int, until: int) -> dict[int, ValueCounts]:
         hours, cache = hourly_traces.c, hourly_values.c
-        is_current = and_(
-            *(cache[name] == value for name, value in self._key.items()),
-            cache.hour == hours.hour,
-            cache.revision == hours.revision,
-        )
+        is_its_cache = and_(*(cache[name] == value for name, value in self._key.items()), cache.hour == hours.hour)
         query = (
-            select(hours.hour, hours.revision, cache.value_counts)
-            .select_from(hourly_traces.outerjoin(hourly_values, is_current))
+            select(hours.hour, hours.revision, cache.revision, cache.value_counts)
+            .select_from(hourly_traces.outerjoin(hourly_values, is_its_cache))
             .where(hours.project_id == self._project_id, hours.hour >= since, hours.hour < until)
         )
         counts, rebuilt = {}, []
         with self._database.read() as connection:
-            for hour, revision, cached in connection.execute(query).all():
-                counts[hour] = _decode(cached) if cached else self._counted(connection, hour, hour + HOUR)
-                if not cached:
+            for hour, revision, cached_revision, cached in connection.execute(query).all():
+                if cached and (cached_revision == revision or hour in self._vouched):
+                    counts[hour] = _decode(cached)
+                else:
+                    counts[hour] = self._counted(connection, hour, hour + HOUR)
                     rebuilt.append({"hour": hour, "revision": revision, "value_counts": msgpack.encode(counts[hour])})
+        self._vouched.update(hour for hour, some in counts.items() if some.values and some.running_counts[-1] >= _MANY)
         if rebuilt:
             with self._database.write(Lane.DERIVED_ROWS, self._project_id) as connection:
                 insert = upsert(connection, hourly_values)

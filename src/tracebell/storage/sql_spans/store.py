@@ -14,7 +14,7 @@ from tracebell.model.trace_filter import EVERY_TRACE, TraceFilter
 from tracebell.storage.blocks import PackedBlock, unpack_content, unpack_facts
 from tracebell.storage.database import Database, Lane, chunks, insert_rows, total
 from tracebell.storage.span_schema import SPAN_TABLES, hourly_calls, hourly_traces, span_blocks, traces
-from tracebell.storage.span_store import Totals, date_of
+from tracebell.storage.span_store import Totals, Vouched, date_of
 from tracebell.storage.sql_spans import derived, removal, series
 from tracebell.storage.sql_spans.history import SqlHistory
 
@@ -64,8 +64,8 @@ class SqlSpanStore:
         with self._database.write(Lane.DERIVED_ROWS, project_id) as connection:
             derived.replace(connection, project_id, rows, swept_at)
 
-    def history(self, project_id: int) -> History:
-        return SqlHistory(self._database, project_id)
+    def history(self, project_id: int, vouched: Vouched | None = None) -> History:
+        return SqlHistory(self._database, project_id, vouched)
 
     def series(
         self, connection: Connection, project_ids: Sequence[int], steps: range, subject: Subject | None = None

@@ -47,6 +47,7 @@ def upgrade() -> None:
         sa.Column("cost", sa.BigInteger(), nullable=False),
         sa.Column("prompt_tokens", sa.BigInteger(), nullable=False),
         sa.Column("completion_tokens", sa.BigInteger(), nullable=False),
+        sa.Column("last_cost_at", sa.BigInteger(), nullable=False),
         sa.PrimaryKeyConstraint("project_id", "hour", "kind", "name", name="pk_hourly_calls"),
         sqlite_with_rowid=False,
     )

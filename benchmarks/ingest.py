@@ -1,0 +1,43 @@
+"""How fast spans are stored and swept, and what they and an idle server take up."""
+
+import statistics
+import time
+
+import report
+import rig
+import workload
+from traffic import SPANS_PER_REQUEST
+
+SHAPES = {"facts only": (False, 300, 450), "with prompts": (True, 160, 900)}  # content, requests, most bytes a span
+LEAST_SHARE = 0.12
+MOST_IDLE_MIB = 250
+ROUNDS = 3
+
+
+def yardstick(requests: list[bytes]) -> float:
+    return workload.decode_rate(requests[:60])
+
+
+def share(rate: float, decoded: float) -> str:
+    return f"{rate:,.0f}/s, {rate / decoded:.1%} of {decoded:,.0f}/s"
+
+
+def measure() -> None:
+    report.heading(f"Ingest: {rig.SENDERS} senders, the median of {ROUNDS} rounds, each on a new server")
+    for shape, (content, count, most_bytes) in SHAPES.items():
+        requests = list(workload.requests(count, content=content))
+        rates, yardsticks = [], []
+        for _ in range(ROUNDS):
+            with rig.running() as server:
+                yardsticks.append(yardstick(requests))
+                rates.append(server.rate(requests))
+                server.stop()  # which folds the write-ahead log into the database
+                disk = rig.disk_bytes(server.folder) / (count * SPANS_PER_REQUEST)
+        rate, decoded = statistics.median(rates), statistics.median(yardsticks)
+        holds = rate >= LEAST_SHARE * decoded
+        report.figure(f"stored and swept, {shape}", share(rate, decoded), f"{LEAST_SHARE:.0%}", holds=holds)
+        report.figure(f"disk a span, {shape}", f"{disk:.0f} bytes", f"{most_bytes}", holds=disk <= most_bytes)
+    with rig.running() as server:
+        time.sleep(3)
+        idle = rig.memory_mib(server.process.pid)
+    report.figure("idle memory, all processes", f"{idle:.0f} MiB", f"{MOST_IDLE_MIB}", holds=idle <= MOST_IDLE_MIB)

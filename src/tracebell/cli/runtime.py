@@ -1,0 +1,13 @@
+"""How the interpreter is set up in a process that runs for long."""
+
+import gc
+import sys
+
+
+def tune_interpreter() -> None:
+    # A batch makes many thousands of objects and almost no cycles, so frequent collections would only walk over them.
+    gc.collect()
+    gc.freeze()
+    gc.set_threshold(50_000, 10, 10)
+    # A relayed chunk waits this long for the thread that decodes spans, at each of its several wake-ups.
+    sys.setswitchinterval(0.000_5)

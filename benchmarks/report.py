@@ -12,9 +12,8 @@ def heading(title: str) -> None:
 
 
 def machine() -> None:
-    print(
-        f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}, SQLite {sqlite3.sqlite_version}"
-    )
+    versions = f"Python {platform.python_version()}, SQLite {sqlite3.sqlite_version}"
+    print(f"{os.cpu_count()} cores, {platform.machine()}, {versions}")
 
 
 def figure(name: str, value: str, target: str = "", *, holds: bool = True) -> None:

@@ -1,5 +1,7 @@
+import itertools
 import os
 import shutil
+from contextlib import closing
 
 import pytest
 from argon2 import PasswordHasher
@@ -14,6 +16,7 @@ from tracebell.accounts import passwords
 from tracebell.secrets import Vault
 from tracebell.service.installation import Installation
 from tracebell.settings import Settings
+from tracebell.storage.clickhouse.store import ClickHouseSpanStore
 from tracebell.storage.database import Database
 from tracebell.storage.migrations import migrate
 
@@ -117,9 +120,16 @@ def data_folder(request, backend, tmp_path, monkeypatch):
     return shutil.copytree(request.getfixturevalue("_migrated_folder"), tmp_path / "data")
 
 
+@pytest.fixture(scope="session")
+def _clickhouse_urls():
+    """The embedded engine is slow to start, and stops with its last client."""
+    with closing(ClickHouseSpanStore.open("chdb://memory", None)):
+        yield (f"chdb://memory/test_{number}" for number in itertools.count())
+
+
 @pytest.fixture
-def clickhouse_url(tmp_path):
-    return f"chdb:{tmp_path / 'clickhouse'}"
+def clickhouse_url(_clickhouse_urls):
+    return next(_clickhouse_urls)
 
 
 @pytest.fixture

@@ -2,7 +2,6 @@ import json
 from collections import Counter
 
 import pytest
-import zstandard
 from msgspec.structs import replace
 from sqlalchemy import select
 
@@ -11,6 +10,7 @@ from support.pipeline import Pipeline
 from tracebell.clock import MINUTE
 from tracebell.ingest.writer import Writer
 from tracebell.model.project import ContentPolicy
+from tracebell.storage.blocks import unpack_content
 from tracebell.storage.span_schema import span_blocks
 
 KEY, EMAIL, CARD = "sk-proj-" + "Zq7" * 12, "ann@example.com", "4111 1111 1111 1111"
@@ -34,7 +34,7 @@ def everything_on_disk(installation):
         blocks = connection.execute(select(span_blocks.c.facts, span_blocks.c.content)).all()
     files = [path for path in installation.settings.data.rglob("*") if path.is_file()]
     assert any(path.name.endswith("-wal") for path in files)
-    return b"".join([*(path.read_bytes() for path in files), *(zstandard.decompress(p) for b in blocks for p in b)])
+    return b"".join([*(path.read_bytes() for path in files), *(unpack_content(p) for b in blocks for p in b)])
 
 
 @pytest.mark.backends("sqlite")

@@ -84,7 +84,7 @@ def test_a_rolled_back_commit_takes_no_span_from_a_request(writer, pipeline, spa
     append, calls = pipeline.spans.append, itertools.count(1)
 
     def append_or_fail(connection, blocks):
-        if next(calls) in (2, 3):  # the shared commit, then the first request alone
+        if next(calls) in (1, 2):  # the shared commit, then the first request alone
             raise RuntimeError("a fault in storage")
         append(connection, blocks)
 

@@ -33,19 +33,6 @@ pytestmark = pytest.mark.backends("clickhouse")
 MIDNIGHT = floor(NOW, DAY)
 ALWAYS = (0, 2 * NOW)
 AWKWARD = "a'); -- \\N {x:String} %s\t\n\\ é"
-_numbers = itertools.count(1)
-
-
-@pytest.fixture(scope="module")
-def _running_engine():
-    """The engine stops with its last client, and is slow to start."""
-    with closing(ClickHouseSpanStore.open("chdb://memory", None)):
-        yield
-
-
-@pytest.fixture
-def clickhouse_url(_running_engine):
-    return f"chdb://memory/test_{next(_numbers)}"
 
 
 @pytest.fixture
@@ -125,12 +112,13 @@ steps = st.one_of(
 )
 runs = st.builds(lambda start, drafts: run(start, *drafts), moments, st.lists(steps, min_size=1, max_size=4))
 sweeps = st.tuples(st.integers(0, 2), st.sampled_from([0, 1, -DAY]), st.sampled_from([NOW, NOW + 1]))
+project_ids = itertools.count(1)
 
 
 @settings(max_examples=10, phases=[Phase.generate])
 @given(st.lists(runs, min_size=3, max_size=5), st.lists(sweeps, min_size=1, max_size=3), moments, st.booleans())
 def test_both_stores_give_the_same_answers(store, database, runs, sweeps, moment, removing):
-    project_id, trace_ids, found = next(_numbers), [spans[0].trace_id for spans in runs], []
+    project_id, trace_ids, found = next(project_ids), [spans[0].trace_id for spans in runs], []
     for each in (store, SqlSpanStore(database)):
         for skipped, shift, swept_at in sweeps:
             seen = [moved(spans[skipped:] or spans, shift) for spans in runs]

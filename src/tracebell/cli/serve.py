@@ -12,14 +12,13 @@ from dataclasses import dataclass
 
 import uvicorn
 from fastapi import FastAPI
-from sqlalchemy.exc import DatabaseError
 
 from tracebell.accounts.first_start import FirstStart, set_up
 from tracebell.cli.logs import start_logging
 from tracebell.cli.runtime import tune_interpreter
 from tracebell.cli.supervisor import supervised_worker
 from tracebell.cli.worker import work_alone
-from tracebell.errors import Invalid, Unavailable
+from tracebell.errors import Invalid
 from tracebell.secrets import KEY_FILE
 from tracebell.service import sign_in, upgrade
 from tracebell.service.installation import Installation
@@ -109,7 +108,7 @@ def open_server(settings: Settings, host: str, port: int, role: str = "all") -> 
             settings = settings.model_copy(update={"base_url": address})
         grpc = _listen_for_grpc(settings, listener)
         with _open_installation(settings, role) as installation:
-            with _explained(settings), installation.database.write() as connection:
+            with upgrade.explained(settings), installation.database.write() as connection:
                 first_start = set_up(connection, with_token=not settings.admin_token, now=installation.clock())
             yield Server(installation, listener, address, grpc, first_start)
 
@@ -120,7 +119,7 @@ def _open_installation(settings: Settings, role: str) -> Iterator[Installation]:
     with closing(installation):
         if role != "all" and installation.allows_one_process:
             raise Invalid("an embedded ClickHouse allows one process: leave out --role, or use a ClickHouse server")
-        with _explained(settings):
+        with upgrade.explained(settings):
             upgrade.prepare(installation)
         if not installation.database.is_sqlite and not settings.secret_key:
             log.warning(
@@ -128,16 +127,6 @@ def _open_installation(settings: Settings, role: str) -> Iterator[Installation]:
                 settings.data / KEY_FILE,
             )
         yield installation
-
-
-@contextmanager
-def _explained(settings: Settings) -> Iterator[None]:
-    try:
-        yield
-    except (DatabaseError, Unavailable) as error:
-        reason = str(error.orig if isinstance(error, DatabaseError) else error).partition("\n")[0]
-        place = "TRACEBELL_DATABASE_URL" if settings.database_url else f"the data folder {settings.data}"
-        raise Invalid(f"cannot use {place}: {reason}") from None
 
 
 def describe_first_start(server: Server, first_start: FirstStart) -> str:

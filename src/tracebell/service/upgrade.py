@@ -1,10 +1,12 @@
 """What every role and command does first: check that the database is the right one, and bring it up to date."""
 
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 
 from sqlalchemy import Connection, select
+from sqlalchemy.exc import DatabaseError
 
-from tracebell.errors import Invalid
+from tracebell.errors import Invalid, Unavailable
 from tracebell.secrets import KEY_FILE, Vault
 from tracebell.service.installation import Installation
 from tracebell.settings import Settings
@@ -46,13 +48,24 @@ def require_key(settings: Settings) -> None:
             return
     except OSError as error:
         raise Invalid(f"cannot use the data folder {settings.data}: {error.strerror}") from None
-    with closing(open_database(settings)) as database, database.read() as connection:
+    with explained(settings), closing(open_database(settings)) as database, database.read() as connection:
         has_key = Note.KEY_CHECK in notes.read(connection)
     if has_key and not existing_key(settings):  # asked again, since a process that started with us may have made both
         raise Invalid(
             "the secret key of this database is missing: "
             f"set TRACEBELL_SECRET_KEY to it, or put {KEY_FILE} back in {settings.data}"
         )
+
+
+@contextmanager
+def explained(settings: Settings) -> Iterator[None]:
+    """Turns a database that fails at the start into one line, which says where it is."""
+    try:
+        yield
+    except (DatabaseError, Unavailable) as error:
+        reason = str(error.orig if isinstance(error, DatabaseError) else error).partition("\n")[0]
+        place = "TRACEBELL_DATABASE_URL" if settings.database_url else f"the data folder {settings.data}"
+        raise Invalid(f"cannot use {place}: {reason}") from None
 
 
 def check_key(connection: Connection, vault: Vault) -> None:

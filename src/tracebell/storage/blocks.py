@@ -16,7 +16,9 @@ FORMAT = 1
 A byte with the format goes before each frame, so that no reader can miss it. The column lets a migration find blocks.
 """
 _MARK = bytes([FORMAT])
-_DROPPED = zstandard.compress(b"")  # what retention leaves of the content, in any format
+
+NO_CONTENT = zstandard.compress(b"")
+"""What retention leaves of a block's content, in any format."""
 
 _encode = msgpack.Encoder().encode
 _decode = msgpack.Decoder(list[Span]).decode
@@ -52,7 +54,7 @@ def unpack_facts(facts: bytes) -> list[Span]:
 
 
 def unpack_content(content: bytes) -> bytes:
-    return b"" if content == _DROPPED else _unpack(content)
+    return b"" if content == NO_CONTENT else _unpack(content)
 
 
 def _unpack(packed: bytes) -> bytes:

@@ -6,7 +6,6 @@ A method that takes a `connection` joins the caller's transaction, if the store 
 from collections.abc import Sequence
 from typing import NamedTuple, Protocol
 
-import zstandard
 from sqlalchemy import Connection
 
 from tracebell.model.history import Bucket, History, Metric, Subject
@@ -15,9 +14,6 @@ from tracebell.model.summary import TraceSummary
 from tracebell.model.trace import Trace
 from tracebell.model.trace_filter import EVERY_TRACE, TraceFilter
 from tracebell.storage.blocks import PackedBlock, unpack_facts
-
-NO_CONTENT = zstandard.compress(b"")
-"""A block's content once it is dropped: an OTLP request with no spans."""
 
 
 def date_of(block: PackedBlock) -> int:

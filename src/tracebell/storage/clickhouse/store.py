@@ -12,12 +12,12 @@ from tracebell.model.span import Span
 from tracebell.model.summary import TraceSummary
 from tracebell.model.trace import Trace
 from tracebell.model.trace_filter import EVERY_TRACE, TraceFilter
-from tracebell.storage.blocks import PackedBlock, unpack_content, unpack_facts
+from tracebell.storage.blocks import NO_CONTENT, PackedBlock, unpack_content, unpack_facts
 from tracebell.storage.clickhouse import derived, tables
 from tracebell.storage.clickhouse.engine import IDS_PER_QUERY, Engine
 from tracebell.storage.clickhouse.history import ClickHouseHistory, series
 from tracebell.storage.database import chunks
-from tracebell.storage.span_store import NO_CONTENT, Totals, Vouched, date_of
+from tracebell.storage.span_store import Totals, Vouched, date_of
 
 _NAMES_PER_QUERY = 100
 _BLOCK = ", ".join(PackedBlock._fields)

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from sqlalchemy import ColumnElement, Connection, exists, select
 
 from tracebell.clock import HOUR, floor
+from tracebell.storage.blocks import NO_CONTENT
 from tracebell.storage.database import chunks
 from tracebell.storage.span_schema import hourly_calls, hourly_traces, hourly_values, releases, span_blocks
-from tracebell.storage.span_store import NO_CONTENT
 from tracebell.storage.sql_spans import derived
 
 _blocks = span_blocks.c

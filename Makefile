@@ -13,6 +13,9 @@ demo: $(READY)
 serve: $(READY)
 	$(BIN)/tracebell serve
 
+# Many tests start a process, and each would compile the source anew where Python is told to keep no bytecode.
+test test-backends test-faults: export PYTHONDONTWRITEBYTECODE =
+
 test: $(READY)
 	$(BIN)/pytest -n auto -m 'not slow' $(PYTEST_ARGS)
 

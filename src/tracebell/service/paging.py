@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Annotated, Any, Generic, Protocol, TypeVar
 
 import msgspec
+from pydantic import ConfigDict, Field
 
 from tracebell.errors import Invalid
 from tracebell.service.shapes import MAX_INTEGER, View
@@ -28,9 +29,11 @@ NumberedRecord = TypeVar("NumberedRecord", bound=_Numbered)
 
 
 class Page(View, Generic[Item]):
+    # For each `Page[…]`, pydantic would search the whole stack for docstrings, which doubles the server's start-up.
+    model_config = ConfigDict(use_attribute_docstrings=False)
+
     items: list[Item]
-    next: str | None
-    """The cursor of the next page, or null on the last."""
+    next: str | None = Field(description="The cursor of the next page, or null on the last.")
 
 
 @dataclass(frozen=True)

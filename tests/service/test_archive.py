@@ -3,10 +3,12 @@ from msgspec import structs
 
 from support.dashboard import address_of
 from support.otlp import body, llm, run, runs, tool
+from support.pipeline import Pipeline
 from support.recording import Recording, said, user
-from tracebell.clock import MINUTE
+from tracebell.alerts import channel_store
+from tracebell.clock import DAY, MINUTE, to_text
 from tracebell.errors import Conflict
-from tracebell.service import deliveries, keys, projects
+from tracebell.service import coverage, deliveries, glance, incident_lists, keys, projects
 from tracebell.service.auth import ADMIN
 
 
@@ -77,3 +79,41 @@ def test_the_settings_page_archives_and_restores(pipeline, owner):
     page = f"{address_of(pipeline.project)}/settings"
     assert "Restore project" in owner.submit(f"{page}/archive", page=page).text
     assert "Archive project" in owner.submit(f"{page}/restore", page=page).text
+
+
+def test_coverage_blames_neither_the_worker_nor_the_agent(pipeline, signed_in, clock):
+    cut_off(pipeline)
+    archive(pipeline)
+    clock.advance(2 * DAY)
+    found = coverage.get(pipeline.installation, ADMIN, pipeline.project.id)
+    assert found.warnings == ["Nothing is being watched while the project is archived."]
+    assert "overdue" not in signed_in("owner").get(f"{address_of(pipeline.project)}/coverage").text
+
+
+def test_an_archived_project_does_not_make_the_sweep_of_the_others_look_late(pipeline, clock):
+    other = Pipeline(pipeline.installation, "other")
+    cut_off(pipeline)
+    archive(pipeline)
+    archived_at = clock()
+    cut_off(other)
+    assert incident_lists.watch(pipeline.installation, ADMIN, None).swept_at == to_text(clock())
+    assert incident_lists.watch(pipeline.installation, ADMIN, pipeline.project.id).swept_at == to_text(archived_at)
+
+
+def test_the_home_page_marks_it_lists_it_last_and_asks_nothing_for_it(pipeline, owner, clock):
+    Pipeline(pipeline.installation, "quiet")
+    cut_off(pipeline)
+    with pipeline.database.write() as connection:
+        channel_store.record_failure(connection, pipeline.channel.id, "HTTP 500", clock())
+    archive(pipeline)
+    lines = glance.of(pipeline.installation, ADMIN).projects
+    assert [(line.project.name, line.failing_channels) for line in lines] == [("quiet", 0), (pipeline.project.name, 0)]
+    assert owner.get("/app").text.count(">Archived<") == 2  # in the list and in the switcher
+
+
+def test_the_banner_leads_to_the_restore_only_those_who_may(pipeline, owner, signed_in):
+    archive(pipeline)
+    page = f"{address_of(pipeline.project)}/incidents"
+    managers, viewers = owner.get(page).text, signed_in("viewer").get(page).text
+    assert "This project is archived" in viewers
+    assert ("/settings#archive" in managers, "/settings#archive" in viewers) == (True, False)

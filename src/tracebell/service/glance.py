@@ -37,7 +37,7 @@ class ProjectGlance:
 class Glance:
     workspaces: list[Workspace]
     projects: list[ProjectGlance]
-    """The worst first."""
+    """The worst first, and the archived last."""
 
 
 def of(installation: Installation, actor: Actor) -> Glance:
@@ -62,14 +62,15 @@ def of(installation: Installation, actor: Actor) -> Glance:
                 cost_usd=to_dollars(sum(bucket.cost for bucket in buckets)) if is_priced else None,
                 last_trace=installation.spans.history(project.id).latest_trace_start(steps.stop),
                 channels=channel_count,
-                failing_channels=failing,
+                failing_channels=0 if project.archived_at else failing,  # no alert will come to clear a failure
             )
         )
     return Glance(workspaces, sorted(lines, key=_worst_first))
 
 
-def _worst_first(line: ProjectGlance) -> tuple[list[int], int, str]:
-    return [-count for count in line.unresolved.values()], -line.failing_channels, line.project.name.casefold()
+def _worst_first(line: ProjectGlance) -> tuple[bool, list[int], int, str]:
+    gravity = [-count for count in line.unresolved.values()]
+    return bool(line.project.archived_at), gravity, -line.failing_channels, line.project.name.casefold()
 
 
 def _unresolved(connection: Connection, project_ids: Sequence[int], now: int) -> dict[int, dict[Severity, int]]:

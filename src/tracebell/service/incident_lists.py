@@ -19,7 +19,7 @@ class Watch(View):
 
     has_traces: bool
     swept_at: Time | None
-    """Of several projects with traces, the one that was swept longest ago."""
+    """Of several projects with traces, the one that was swept longest ago. Archived ones count only if all are."""
     has_detector_errors: bool
     """Whether a detector has failed within the hours of a trend."""
 
@@ -45,10 +45,11 @@ def trends(installation: Installation, actor: Actor, incident_ids: Collection[in
 def watch(installation: Installation, actor: Actor, project_id: int | None) -> Watch:
     lately = installation.clock() - TREND_HOURS * HOUR
     with installation.database.read() as connection:
-        every = [project.id for project in projects_in_scope(connection, actor, project_id)]
-        traced = [one for one in every if installation.spans.list_traces(connection, one, None, 1, TraceFilter())]
-        sweeps = [sweep_health.windows_swept_at(connection, one) for one in traced]
-        errors = [tally for one in every for tally in sweep_health.errors_of(connection, one)]
+        every = projects_in_scope(connection, actor, project_id)
+        traced = [one for one in every if installation.spans.list_traces(connection, one.id, None, 1, TraceFilter())]
+        watched = [one for one in traced if not one.archived_at]
+        sweeps = [sweep_health.windows_swept_at(connection, one.id) for one in watched or traced]
+        errors = [tally for one in every for tally in sweep_health.errors_of(connection, one.id)]
     return Watch(
         has_traces=bool(traced),
         swept_at=optional_time(min(filter(None, sweeps), default=None)),

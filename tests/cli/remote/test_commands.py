@@ -101,6 +101,13 @@ def test_projects_are_created_and_listed_over_several_pages(run, server, monkeyp
     assert "[red]shop" in run("projects").stdout
 
 
+def test_the_list_says_when_a_project_was_archived(run, server):
+    made = server.api.post("/projects", json={"name": "retired"}).json()
+    archived_at = server.api.post(f"/projects/{made['id']}/archive").json()["archived_at"]
+    [row] = [line for line in run("projects").stdout.splitlines() if "retired" in line]
+    assert row.split()[-2:] == [made["created_at"], archived_at]
+
+
 def test_a_project_must_be_named_once_there_are_several(run, project):
     assert "choose a project with --project: 1 (" in refusal(run("traces"))
     assert "no project has the id or name 'nope'" in refusal(run("traces", "--project", "nope"))

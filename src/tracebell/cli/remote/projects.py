@@ -16,6 +16,7 @@ _COLUMNS: Columns = {
     "Content": "content_policy",
     "Daily budget ($)": "daily_budget_usd",
     "Created": "created_at",
+    "Archived": "archived_at",
 }
 
 

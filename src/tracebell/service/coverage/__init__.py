@@ -23,12 +23,15 @@ __all__ = ["Coverage", "get", "measure"]
 
 MAX_UNPRICED_MODELS = 100
 _ENVIRONMENTS_NAMED = 5
+_ARCHIVED = "Nothing is being watched while the project is archived."
 
 
 def get(installation: Installation, actor: Actor, project_id: int) -> Coverage:
     with installation.database.read() as connection:
-        access.project_for(connection, actor, project_id, needs=Right.READ)
-    return measure(installation.database, installation.spans, project_id, installation.clock())
+        project = access.project_for(connection, actor, project_id, needs=Right.READ)
+    found = measure(installation.database, installation.spans, project_id, installation.clock())
+    # The other warnings would blame the agent for the silence.
+    return found.model_copy(update={"warnings": [_ARCHIVED]}) if project.archived_at else found
 
 
 def measure(database: Database, spans: SpanStore, project_id: int, now: int) -> Coverage:

@@ -20,5 +20,5 @@ def show(visit: Visiting, project: InProject) -> Response:
         "coverage/page.html",
         coverage=found,
         meaning=registry.meaning,
-        is_sweep_overdue=(found.windows_swept_at or project.created_at) < overdue_before,
+        is_sweep_overdue=not project.archived_at and (found.windows_swept_at or project.created_at) < overdue_before,
     )

@@ -2,6 +2,7 @@
 
 import itertools
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -13,6 +14,8 @@ from tracebell.capture.reader import read_request
 from tracebell.clock import HOUR, MILLISECOND, MINUTE, SECOND, floor
 from tracebell.model.history import Bucket, Metric, Release, Usage
 from tracebell.model.span import Kind
+from tracebell.model.summary import TraceSummary
+from tracebell.model.trace_filter import TraceFilter
 
 TOP = floor(NOW, HOUR)
 _project_ids = itertools.count(1)
@@ -32,8 +35,8 @@ steps = st.one_of(
 runs = st.lists(st.builds(lambda start, drafts: run(start, *drafts), moments, st.lists(steps, max_size=4)), max_size=8)
 
 
-def assembled(spans):
-    (block,) = read_request(request(spans), NOW).blocks
+def assembled(spans, received=NOW):
+    (block,) = read_request(request(spans), received).blocks
     return assemble(block.trace_id, block.spans, Prices())
 
 
@@ -113,6 +116,78 @@ def test_slow_and_costly_calls_are_those_past_the_mark(installation):
     history = installation.spans.history(1)
     assert [call.span_id for call in history.slow_calls("gpt-4o", 2_000, NOW, NOW + HOUR)] == [spans[1].span_id]
     assert [call.span_id for call in history.costly_calls(NOW, NOW + HOUR)] == [spans[1].span_id]
+
+
+def test_costly_calls_are_those_of_the_dearest_hour_and_the_last_to_arrive(installation):
+    hours_ago_cost_and_arrival = [(5, 0.25, 3), (4, 0.5, 1), (4, 0.75, 1), (3, 1.0, 2), (9, 8.0, 4)]
+    traces = [
+        assembled(run(TOP - hours * HOUR, llm(cost=cost)), NOW + arrival)
+        for hours, cost, arrival in hours_ago_cost_and_arrival
+    ]
+    installation.spans.replace_derived(1, traces, swept_at=1)
+    found = [call.trace_id for call in installation.spans.history(1).costly_calls(TOP - 6 * HOUR, TOP)]
+    assert {traces[index].trace_id for index in (0, 1, 2)} <= set(found)
+    assert traces[4].trace_id not in found
+
+
+@pytest.mark.backends("sqlite", "postgresql")
+@pytest.mark.parametrize(("calls", "seen_while_vouched"), [(99, 100), (100, 100)])
+def test_only_a_well_filled_hour_is_vouched_for(installation, calls, seen_while_vouched):
+    def counted(vouched):
+        return store.history(1, vouched).distribution(Metric.PROMPT_TOKENS, "gpt-4o", TOP - HOUR, TOP).count
+
+    store, vouched = installation.spans, {}
+    store.replace_derived(1, [assembled(run(TOP - HOUR, *[llm()] * calls))], swept_at=1)
+    assert counted(vouched) == calls
+    store.replace_derived(1, [assembled(run(TOP - HOUR, llm()))], swept_at=1)
+    assert counted(vouched) == seen_while_vouched
+    assert counted({}) == calls + 1
+
+
+filters = st.builds(
+    TraceFilter,
+    since=st.none() | moments,
+    until=st.none() | moments,
+    failed=st.none() | st.booleans(),
+    min_cost=st.sampled_from([None, None, 0, 250_000_000, 250_000_001]),
+    model=st.sampled_from([None, None, "a"]),
+    tool=st.sampled_from([None, None, "a", "c"]),
+)
+
+
+def meets(trace, wanted):
+    tools = {step.name for step in trace.steps if step.kind is Kind.TOOL}
+    return (
+        (wanted.since is None or trace.start >= wanted.since)
+        and (wanted.until is None or trace.start < wanted.until)
+        and wanted.failed in (None, TraceSummary.of(trace).failed)
+        and (wanted.min_cost is None or (trace.cost is not None and trace.cost >= wanted.min_cost))
+        and wanted.model in {None, *(step.model for step in trace.steps)}
+        and wanted.tool in {None, *tools}
+    )
+
+
+@given(runs, st.lists(filters, min_size=3, max_size=3), st.integers(1, 3))
+def test_paging_through_a_filter_finds_each_match_once_and_in_order(installation, runs, filters, limit):
+    project_id, store = next(_project_ids), installation.spans
+    store.replace_derived(project_id, [assembled(spans[-2:]) for spans in runs], swept_at=1)
+    traces = [assembled(spans) for spans in runs]
+    store.replace_derived(project_id, traces, swept_at=2)
+    for wanted in filters:
+        found = []
+        with installation.database.read() as connection:
+            while page := store.list_traces(connection, project_id, found[-1] if found else None, limit, wanted):
+                assert len(page) <= limit
+                found += [(summary.start, summary.trace_id) for summary in page]
+        assert found == sorted(((each.start, each.trace_id) for each in traces if meets(each, wanted)), reverse=True)
+
+
+def test_a_name_with_the_separator_of_tags_is_found(installation):
+    spans = run(NOW, tool("one\x1ftwo"))
+    installation.spans.replace_derived(1, [assembled(spans)], swept_at=1)
+    with installation.database.read() as connection:
+        (found,) = installation.spans.list_traces(connection, 1, None, 5, TraceFilter(tool="one\x1ftwo"))
+    assert found.trace_id == spans[0].trace_id
 
 
 @given(runs, st.sampled_from([20 * MINUTE, HOUR, 2 * HOUR]), st.sampled_from([None, (Kind.LLM, "a"), (Kind.LLM, None)]))

@@ -46,3 +46,7 @@ def tags_of(trace: Trace) -> str:
         found = zip("aser", (labels.agent, labels.service, labels.environment, labels.release), strict=True)
         tags.update([letter + value for letter, value in found if value])
     return _BETWEEN.join(["", *sorted(tags), ""])
+
+
+def split_tags(text: str) -> list[str]:
+    return text.split(_BETWEEN)

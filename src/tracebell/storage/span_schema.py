@@ -109,6 +109,16 @@ hourly_traces = Table(
     sqlite_with_rowid=False,
 )
 
+hourly_tags = Table(
+    "hourly_tags",
+    metadata,
+    Column("project_id", BigInteger, primary_key=True),
+    Column("tag", Text, primary_key=True),
+    Column("hour", BigInteger, primary_key=True),
+    required("dearest", BigInteger),  # no trace of this hour and tag cost more
+    sqlite_with_rowid=False,
+)
+
 hourly_values = Table(
     "hourly_values",
     metadata,
@@ -130,4 +140,4 @@ releases = Table(
     Index(None, "project_id", "first_seen"),
 )
 
-SPAN_TABLES = (span_blocks, traces, calls, hourly_calls, hourly_traces, hourly_values, releases)
+SPAN_TABLES = (span_blocks, traces, calls, hourly_calls, hourly_traces, hourly_tags, hourly_values, releases)

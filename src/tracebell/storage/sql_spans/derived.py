@@ -13,6 +13,7 @@ from tracebell.model.trace import Step, Trace
 from tracebell.model.trace_filter import tags_of
 from tracebell.storage.database import chunks, greatest, insert_rows, least, upsert
 from tracebell.storage.span_schema import calls, hourly_calls, hourly_traces, releases, traces
+from tracebell.storage.sql_spans import search
 
 Row = tuple[Any, ...]
 
@@ -22,6 +23,7 @@ class TraceRows(NamedTuple):
 
     trace_id: bytes
     summary: TraceSummary
+    tags: str
     trace: Row
     calls: list[Row]
 
@@ -29,8 +31,9 @@ class TraceRows(NamedTuple):
 def rows_of(project_id: int, trace: Trace, swept_at: int) -> TraceRows:
     trace_id, summary, steps = bytes.fromhex(trace.trace_id), TraceSummary.of(trace), trace.steps + trace.embeddings
     call_starts = msgpack.encode([step.start - summary.start for step in steps])
-    row = (project_id, trace_id, *structs.astuple(summary)[1:], tags_of(trace), swept_at, call_starts)
-    return TraceRows(trace_id, summary, row, [_call_row(project_id, trace_id, step) for step in steps])
+    tags = tags_of(trace)
+    row = (project_id, trace_id, *structs.astuple(summary)[1:], tags, swept_at, call_starts)
+    return TraceRows(trace_id, summary, tags, row, [_call_row(project_id, trace_id, step) for step in steps])
 
 
 def _call_row(project_id: int, trace_id: bytes, step: Step) -> Row:
@@ -66,6 +69,7 @@ def replace(connection: Connection, project_id: int, rows: Sequence[TraceRows], 
     sums.add_traces([(row.summary.start, row.summary.failed, row.summary.span_count) for row in rows], +1)
     sums.add_calls(call_rows, +1)
     sums.store(connection)
+    search.note(connection, project_id, [(row.summary, row.tags) for row in rows])
     _note_releases(connection, project_id, [row.summary for row in rows], swept_at)
 
 

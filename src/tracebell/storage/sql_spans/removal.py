@@ -7,7 +7,7 @@ from sqlalchemy import ColumnElement, Connection, exists, select
 from tracebell.clock import HOUR, floor
 from tracebell.storage.blocks import NO_CONTENT
 from tracebell.storage.database import chunks
-from tracebell.storage.span_schema import hourly_calls, hourly_traces, hourly_values, releases, span_blocks
+from tracebell.storage.span_schema import hourly_calls, hourly_tags, hourly_traces, hourly_values, releases, span_blocks
 from tracebell.storage.sql_spans import derived
 
 _blocks = span_blocks.c
@@ -41,9 +41,11 @@ def prune(connection: Connection, project_id: int, before: int) -> None:
     """The sums of an hour stay while a kept trace counts in them."""
     calls, runs, end = hourly_calls.c, hourly_traces.c, floor(before, HOUR)
     has_calls = exists().where(calls.project_id == project_id, calls.hour == runs.hour)
+    has_traces = exists().where(runs.project_id == project_id, runs.hour == hourly_tags.c.hour)
     for table, unused in (
         (hourly_calls, (calls.hour < end) & (calls.calls == 0)),
         (hourly_traces, (runs.hour < end) & (runs.traces == 0) & ~has_calls),
+        (hourly_tags, (hourly_tags.c.hour < end) & ~has_traces),
         (hourly_values, hourly_values.c.hour < end),
         (releases, releases.c.last_seen < before),
     ):

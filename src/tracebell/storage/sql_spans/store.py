@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Row, Select, func, select, tuple_
+from sqlalchemy import Connection, Row, Select, func, select
 
 from tracebell.model.history import Bucket, History, Subject
 from tracebell.model.span import Kind, Span
@@ -13,12 +13,10 @@ from tracebell.model.trace import Trace
 from tracebell.model.trace_filter import EVERY_TRACE, TraceFilter
 from tracebell.storage.blocks import PackedBlock, unpack_content, unpack_facts
 from tracebell.storage.database import Database, Lane, chunks, insert_rows, total
-from tracebell.storage.span_schema import SPAN_TABLES, hourly_calls, hourly_traces, span_blocks, traces
+from tracebell.storage.span_schema import SPAN_TABLES, hourly_calls, hourly_traces, span_blocks
 from tracebell.storage.span_store import Totals, Vouched, date_of
-from tracebell.storage.sql_spans import derived, removal, series
+from tracebell.storage.sql_spans import derived, removal, search, series
 from tracebell.storage.sql_spans.history import SqlHistory
-
-_SUMMARIES = select(*traces.c[TraceSummary.__struct_fields__])
 
 
 class SqlSpanStore:
@@ -91,16 +89,10 @@ class SqlSpanStore:
         limit: int,
         wanted: TraceFilter = EVERY_TRACE,
     ) -> list[TraceSummary]:
-        query = _SUMMARIES.where(traces.c.project_id == project_id, *_conditions(wanted))
-        if before:
-            query = query.where(tuple_(traces.c.start, traces.c.trace_id) < (before[0], bytes.fromhex(before[1])))
-        query = query.order_by(traces.c.start.desc(), traces.c.trace_id.desc()).limit(limit)
-        return [_summary(row) for row in connection.execute(query)]
+        return search.latest(connection, project_id, before, limit, wanted)
 
     def get_trace(self, connection: Connection, project_id: int, trace_id: str) -> TraceSummary | None:
-        query = _SUMMARIES.where(traces.c.project_id == project_id, traces.c.trace_id == bytes.fromhex(trace_id))
-        row = connection.execute(query).first()
-        return _summary(row) if row else None
+        return search.one(connection, project_id, trace_id)
 
     def delete_traces(self, connection: Connection, project_id: int, trace_ids: Sequence[str]) -> None:
         removal.delete_traces(connection, project_id, trace_ids)
@@ -123,27 +115,3 @@ def _blocks_of(
         yield from connection.execute(
             query.where(span_blocks.c.project_id == project_id, span_blocks.c.trace_id.in_(some))
         ).all()
-
-
-def _conditions(wanted: TraceFilter) -> Iterator[ColumnElement[bool]]:
-    columns = traces.c
-    if wanted.failed is not None:
-        yield columns.failed == wanted.failed
-    if wanted.session_ids is not None:
-        yield columns.session_id.in_(wanted.session_ids)
-    if wanted.user_ids is not None:
-        yield columns.user_id.in_(wanted.user_ids)
-    if wanted.since is not None:
-        yield columns.start >= wanted.since
-    if wanted.until is not None:
-        yield columns.start < wanted.until
-    if wanted.min_cost is not None:
-        yield columns.cost >= wanted.min_cost
-    if wanted.trace_ids is not None:
-        yield columns.trace_id.in_([bytes.fromhex(trace_id) for trace_id in wanted.trace_ids])
-    for tag in wanted.tags():
-        yield func.replace(columns.tags, tag, "") != columns.tags  # LIKE would ignore case in SQLite alone
-
-
-def _summary(row: Sequence[Any]) -> TraceSummary:
-    return TraceSummary(row[0].hex(), *row[1:])

@@ -52,6 +52,15 @@ def upgrade() -> None:
         sqlite_with_rowid=False,
     )
     op.create_table(
+        "hourly_tags",
+        sa.Column("project_id", sa.BigInteger(), nullable=False),
+        sa.Column("tag", sa.Text(), nullable=False),
+        sa.Column("hour", sa.BigInteger(), nullable=False),
+        sa.Column("dearest", sa.BigInteger(), nullable=False),
+        sa.PrimaryKeyConstraint("project_id", "tag", "hour", name="pk_hourly_tags"),
+        sqlite_with_rowid=False,
+    )
+    op.create_table(
         "hourly_traces",
         sa.Column("project_id", sa.BigInteger(), nullable=False),
         sa.Column("hour", sa.BigInteger(), nullable=False),

@@ -72,6 +72,10 @@ def test_names_in_the_table_stay_text(saved):
     assert "1 incident in 1 trace (2 spans, no known cost)" in output
 
 
+def test_a_small_cost_does_not_read_as_nothing(saved):
+    assert "(2 spans, $0.0003)" in scan(saved(run(NOW, llm(cost=0.0003)))).stdout
+
+
 def test_unreadable_input_is_named_in_one_line(tmp_path, saved):
     (tmp_path / "notes.json").write_text("not traces")
     for arguments, cause in [

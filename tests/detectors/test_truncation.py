@@ -24,6 +24,11 @@ def test_other_endings_are_quiet(reason):
     assert detect(llm(finish=reason), tool()) == []
 
 
+def test_a_cap_of_one_token_reads_in_the_singular():
+    [firing] = detect(llm(finish="length", completion=1))
+    assert firing.evidence == "1 gpt-4o call stopped at the token budget (1 completion token)"
+
+
 def test_each_model_fires_once_with_all_its_calls():
     known, unknown = detect(
         llm(finish="length", completion=50),

@@ -121,6 +121,16 @@ def test_the_form_erases_and_the_incident_stays_readable(pipeline, owner, privat
     assert "Erased on request" in shown.text
 
 
+def test_an_erased_cost_spike_of_one_trace_is_not_shown_as_a_window(pipeline, owner, erase, clock):
+    pipeline.sweep(runs(20, clock() - 30 * MINUTE, llm(cost=0.01)))
+    pipeline.sweep(run(clock() - MINUTE, llm(cost=5)))
+    incident = pipeline.incidents()["cost_spike/cost_spike_trace"]
+    erase(trace_id=incident.trace_id)
+    shown = owner.get(f"{address_of(pipeline.project)}/incidents/{incident.id}").text
+    assert "Erased on request" in shown
+    assert [text for text in ('aria-label="Chart"', "a stretch of time") if text in shown] == []
+
+
 def test_a_sweep_under_way_does_not_bring_an_erased_trace_back(pipeline, erase, private, monkeypatch):
     replace_derived = pipeline.spans.replace_derived
 

@@ -7,7 +7,8 @@ from pathlib import Path
 from rich.console import Console
 from rich.progress import Progress
 
-from tracebell.cli.text import counted, notify, printable
+from tracebell.cli.text import notify, printable
+from tracebell.detectors.phrases import counted
 from tracebell.secrets import KEY_FILE
 from tracebell.service import backup, moving
 from tracebell.settings import Settings

@@ -7,7 +7,8 @@ from typing import Any
 
 from tracebell.cli.scan import Report
 from tracebell.cli.tables import print_table
-from tracebell.cli.text import counted, printable
+from tracebell.cli.text import printable
+from tracebell.detectors.phrases import counted, in_dollars
 from tracebell.ingest.replies import describe
 from tracebell.model.incident import Incident
 from tracebell.model.money import to_dollars
@@ -64,7 +65,7 @@ def _show_table(report: Report) -> None:
     cost = to_dollars(known_sum(trace.cost for trace in report.traces))
     print(
         f"{counted(len(report.incidents), 'incident')} in {counted(len(report.traces), 'trace')} "
-        f"({counted(report.spans, 'span')}, {'no known cost' if cost is None else f'${cost:,.2f}'})"
+        f"({counted(report.spans, 'span')}, {'no known cost' if cost is None else in_dollars(cost)})"
     )
 
 

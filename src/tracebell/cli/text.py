@@ -14,10 +14,6 @@ def printable(text: str) -> str:
     return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in text)
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
 def notify(notice: str) -> None:
     print(f"tracebell: {printable(notice)}", file=sys.stderr)
 

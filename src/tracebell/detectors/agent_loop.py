@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from tracebell.detectors.base import Baselines, TraceDetector
 from tracebell.detectors.evidence import offenders
+from tracebell.detectors.phrases import counted
 from tracebell.detectors.runs import true_runs
 from tracebell.model.firing import Firing, Severity
 from tracebell.model.trace import Trace
@@ -40,7 +41,8 @@ def detect(trace: Trace, _: Baselines) -> Iterator[Firing]:
             detector=NAME,
             failure_class=cycle,
             severity=Severity.SOFT,
-            evidence=f"{cycle} repeated {repeats:,} times with no prompt growth ({prompt_tokens:,} prompt tokens)",
+            evidence=f"{cycle} repeated {repeats:,} times with no prompt growth "
+            f"({counted(prompt_tokens, 'prompt token')})",
             numbers={"observed": repeats, "threshold": MIN_REPEATS, "prompt_tokens": prompt_tokens},
             offenders=offenders(trace, (trace.steps[position] for position in positions)),
         )

@@ -12,6 +12,7 @@ from tracebell.model.money import CENT, DOLLAR
 from tracebell.model.trace import Trace
 
 NAME = "cost_spike"
+TRACE_CLASS = "cost_spike_trace"
 MEANING = (
     "One run, or a whole day, cost several times what is usual, or a day went over its budget. "
     "Look at the dearest calls for a change of model, larger prompts or more calls."
@@ -33,7 +34,7 @@ def detect_trace(trace: Trace, baselines: Baselines) -> Iterator[Firing]:
     times, ratio_number = ratio(trace.cost, baseline)
     yield Firing(
         detector=NAME,
-        failure_class="cost_spike_trace",
+        failure_class=TRACE_CLASS,
         severity=Severity.HARD,
         evidence=f"trace ${dollars(trace.cost):,f} vs ${dollars(baseline):,f} p95{times}",
         numbers=_amounts(observed=trace.cost, threshold=threshold, baseline=baseline) | ratio_number,

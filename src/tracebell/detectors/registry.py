@@ -48,5 +48,12 @@ def meaning(name: str) -> str:
     return _BY_NAME[name].meaning
 
 
+def is_per_trace(name: str, failure_class: str) -> bool:
+    """Whether such an incident is found in single traces. A missing trace link does not tell: erasure removes it."""
+    if name == cost_spike.NAME:
+        return failure_class == cost_spike.TRACE_CLASS
+    return isinstance(_BY_NAME[name], TraceDetector)
+
+
 def unit(name: str) -> Unit:
     return _BY_NAME[name].unit

@@ -6,6 +6,7 @@ from itertools import groupby
 from tracebell.clock import SECOND
 from tracebell.detectors.base import Baselines, TraceDetector
 from tracebell.detectors.evidence import offenders
+from tracebell.detectors.phrases import counted
 from tracebell.model.firing import Firing, Severity
 from tracebell.model.trace import Step, Trace
 
@@ -32,7 +33,8 @@ def detect(trace: Trace, _: Baselines) -> Iterator[Firing]:
             detector=NAME,
             failure_class=model,
             severity=Severity.HARD,
-            evidence=f"{calls:,} identical {model} calls ({tokens:,} prompt tokens) within {minutes}m{seconds}s",
+            evidence=f"{calls:,} identical {model} calls ({counted(tokens, 'prompt token')}) "
+            f"within {minutes}m{seconds}s",
             numbers={
                 "observed": calls,
                 "threshold": MIN_CALLS,

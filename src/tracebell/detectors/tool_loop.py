@@ -6,6 +6,7 @@ from itertools import pairwise
 
 from tracebell.detectors.base import Baselines, TraceDetector
 from tracebell.detectors.evidence import offenders
+from tracebell.detectors.phrases import counted
 from tracebell.detectors.runs import true_runs
 from tracebell.model.firing import Firing, Severity
 from tracebell.model.trace import Step, Trace
@@ -32,7 +33,7 @@ def detect(trace: Trace, _: Baselines) -> Iterator[Firing]:
         looping.setdefault(tool, set()).update(stretch)
     for tool, (repeats, length, tool_count) in worst.items():
         others = tool_count - 1
-        subject = f"{tool} and {others:,} other {'tools' if others > 1 else 'tool'}" if others else tool
+        subject = f"{tool} and {counted(others, 'other tool')}" if others else tool
         yield Firing(
             detector=NAME,
             failure_class=f"tool:{tool}",

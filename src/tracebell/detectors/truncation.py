@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from tracebell.detectors.base import Baselines, TraceDetector
 from tracebell.detectors.evidence import offenders
+from tracebell.detectors.phrases import counted
 from tracebell.model.firing import Firing, Numbers, Severity
 from tracebell.model.trace import UNKNOWN_MODEL, Step, Trace
 
@@ -33,11 +34,10 @@ def is_truncated(call: Step) -> bool:
 
 
 def _firing(trace: Trace, model: str, calls: list[Step]) -> Firing:
-    several = len(calls) > 1
-    evidence = f"{len(calls):,} {model} {'calls' if several else 'call'} stopped at the token budget"
+    evidence = f"{counted(len(calls), f'{model} call')} stopped at the token budget"
     numbers: Numbers = {"observed": len(calls), "threshold": 1}
     if longest := max(call.llm.completion_tokens or 0 for call in calls if call.llm):
-        evidence += f" ({'up to ' if several else ''}{longest:,} completion tokens)"
+        evidence += f" ({'up to ' if len(calls) > 1 else ''}{counted(longest, 'completion token')})"
         numbers["completion_tokens"] = longest
     if inferred := sum(not call.llm.cut_off for call in calls if call.llm):
         evidence += f", {'' if inferred == len(calls) else f'{inferred:,} of them '}inferred from the request's cap"

@@ -5,6 +5,7 @@ from sqlalchemy import Connection, func, select
 from tracebell.clock import DAY, floor, to_text
 from tracebell.detectors import retry_storm, tool_loop
 from tracebell.detectors.evidence import dollars
+from tracebell.detectors.phrases import counted
 from tracebell.model.incident import Status
 from tracebell.model.project import Project
 from tracebell.proxy.exchange import Refusal
@@ -30,7 +31,7 @@ def over_budget(connection: Connection, spans: SpanStore, project: Project, now:
 
 def over_cap(project: Project, spent: Spent) -> Offence | None:
     if (cap := project.max_trace_calls) and spent.calls >= cap:
-        return Offence(Rule.CALLS, f"it reached the cap of {cap:,} call{'s' * (cap > 1)} per trace", spent.calls)
+        return Offence(Rule.CALLS, f"it reached the cap of {counted(cap, 'call')} per trace", spent.calls)
     if (cap := project.max_trace_cost) and spent.cost >= cap:
         return Offence(Rule.COST, f"it reached the cap of ${dollars(cap):,f} per trace", spent.cost)
     return None

@@ -49,6 +49,7 @@ class Story(View):
     incident: IncidentView
     meaning: str
     unit: Unit
+    is_per_trace: bool
     occurrence: OccurrenceView | None
     """Null if none is kept."""
     neighbours: store.Neighbours | None
@@ -87,6 +88,7 @@ def of(installation: Installation, actor: Actor, project_id: int, incident_id: i
         incident=IncidentView.of(incident, installation.clock()),
         meaning=registry.meaning(incident.detector),
         unit=registry.unit(incident.detector),
+        is_per_trace=registry.is_per_trace(incident.detector, incident.failure_class),
         occurrence=OccurrenceView.of(occurrence) if occurrence else None,
         neighbours=neighbours,
         samples=samples,

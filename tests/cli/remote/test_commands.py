@@ -108,6 +108,11 @@ def test_the_list_says_when_a_project_was_archived(run, server):
     assert row.split()[-2:] == [made["created_at"], archived_at]
 
 
+def test_a_small_cost_does_not_read_as_nothing(run, server, project):
+    load(server, project, otlp.run(time.time_ns() - 60 * 10**9, otlp.llm(cost=0.00001)))
+    assert "<$0.0001" in run("traces", "--project", project["id"]).stdout
+
+
 def test_a_project_must_be_named_once_there_are_several(run, project):
     assert "choose a project with --project: 1 (" in refusal(run("traces"))
     assert "no project has the id or name 'nope'" in refusal(run("traces", "--project", "nope"))

@@ -11,7 +11,8 @@ from rich.progress import Progress
 
 from tracebell.cli.remote.client import Client
 from tracebell.cli.remote.common import Item, connected, project_id
-from tracebell.cli.text import counted, printable
+from tracebell.cli.text import printable
+from tracebell.detectors.phrases import counted
 from tracebell.errors import Invalid
 
 SPANS_FILE = "spans.jsonl"

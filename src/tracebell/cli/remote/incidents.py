@@ -8,7 +8,7 @@ import typer
 
 from tracebell.cli.remote.common import AnyProject, AsJson, Item, connected, new_group, project_id
 from tracebell.cli.remote.output import Columns, print_json, say, show_list, show_one
-from tracebell.cli.text import counted
+from tracebell.detectors.phrases import counted
 from tracebell.errors import Invalid
 
 app = new_group("incidents", "List, inspect, resolve and mute incidents.")

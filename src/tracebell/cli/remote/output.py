@@ -8,6 +8,7 @@ import typer
 
 from tracebell.cli.remote.common import Item
 from tracebell.cli.text import printable
+from tracebell.detectors.phrases import in_dollars
 
 Columns = Mapping[str, str | Callable[[Item], object]]
 """By heading: a field's name, or what makes the cell."""
@@ -42,7 +43,7 @@ def show_list(items: Iterable[Item], columns: Columns, noun: str, *, as_json: bo
 
 
 def dollars(amount: float | None) -> str:
-    return "" if amount is None else f"${amount:,.4f}"
+    return "" if amount is None else in_dollars(amount)
 
 
 def duration(milliseconds: float) -> str:

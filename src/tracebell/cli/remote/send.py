@@ -21,8 +21,9 @@ from tracebell.cli.remote.batches import Batch, batches
 from tracebell.cli.remote.client import Client, NotTracebell
 from tracebell.cli.remote.common import server_url
 from tracebell.cli.remote.output import show_one
-from tracebell.cli.text import counted, notify
+from tracebell.cli.text import notify
 from tracebell.cli.trace_files import TraceFiles
+from tracebell.detectors.phrases import counted
 from tracebell.errors import Invalid, TracebellError, Unreadable
 from tracebell.ingest.replies import describe
 

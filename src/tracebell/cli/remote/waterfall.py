@@ -8,7 +8,8 @@ from rich.cells import cell_len, set_cell_size
 
 from tracebell.cli.remote.common import Item
 from tracebell.cli.remote.output import dollars, duration
-from tracebell.cli.text import counted, printable
+from tracebell.cli.text import printable
+from tracebell.detectors.phrases import counted
 
 _NARROWEST = 60
 _TIME_WIDTH = 10

@@ -3,8 +3,9 @@
 from typing import NamedTuple
 
 from tracebell.detectors.base import Unit
+from tracebell.detectors.phrases import counted
 from tracebell.model.firing import Numbers
-from tracebell.web.pages.templating import counted, dollars, duration, number
+from tracebell.web.pages.templating import dollars, duration, number
 
 
 class Measure(NamedTuple):

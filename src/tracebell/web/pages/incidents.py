@@ -9,6 +9,7 @@ from pydantic import BaseModel, Field
 
 from tracebell.clock import DAY, HOUR
 from tracebell.detectors import registry
+from tracebell.detectors.phrases import counted
 from tracebell.errors import Invalid, NotFound
 from tracebell.model.firing import Severity
 from tracebell.model.incident import Status
@@ -20,7 +21,6 @@ from tracebell.service.shapes import MAX_INTEGER
 from tracebell.web.api.routing import Id
 from tracebell.web.pages.incident_proof import measures
 from tracebell.web.pages.routing import PROJECT, InProject, Visiting, new_router
-from tracebell.web.pages.templating import counted
 from tracebell.web.pages.visit import Visit
 from tracebell.web.pages.waterfall import waterfall
 from tracebell.web.pages.window_chart import window_chart
@@ -142,7 +142,7 @@ def _drawings(visit: Visit, story: Story) -> dict[str, Any]:
             trace = traces.get(visit.installation, visit.actor, story.incident.project_id, occurrence.trace_id)
             marked = {offender.span_id for offender in occurrence.offenders}
             drawings |= {"trace": trace, "waterfall": waterfall(trace, marked, compact=True)}
-    elif occurrence:
+    elif occurrence and not story.is_per_trace:
         drawings["chart"] = window_chart(visit.installation, visit.actor, story.incident, occurrence)
     return drawings
 

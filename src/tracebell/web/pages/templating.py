@@ -8,6 +8,7 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
 from tracebell.clock import to_text
+from tracebell.detectors.phrases import counted, in_dollars
 from tracebell.service.projects import ProjectView
 
 UNKNOWN = "—"
@@ -38,16 +39,8 @@ def number(value: float | None) -> str:
     return UNKNOWN if value is None else f"{value:,.0f}" if value == int(value) else f"{value:,}"
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
 def dollars(amount: float | None) -> str:
-    if amount is None:
-        return UNKNOWN
-    if 0 < amount < 0.00005:
-        return "<$0.0001"
-    return f"${amount:,.4f}" if 0 < amount < 0.1 else f"${amount:,.2f}"
+    return UNKNOWN if amount is None else in_dollars(amount)
 
 
 def duration(milliseconds: float | None) -> str:

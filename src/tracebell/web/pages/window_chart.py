@@ -20,9 +20,9 @@ from tracebell.web.pages.charts import Chart, Level, Mark, Series, Unit
 def window_chart(
     installation: Installation, actor: Actor, incident: IncidentView, occurrence: OccurrenceView
 ) -> Chart | None:
-    """`None` for an occurrence in one trace, and when nothing is left from that time."""
+    """`None` for a detector with no chart, and when nothing is left from that time."""
     draw = _DRAWINGS.get(incident.detector)
-    if draw is None or occurrence.trace_id is not None:
+    if draw is None:
         return None
     chart = draw(_Scene(installation, actor, incident, occurrence))
     return chart if any(value for each in chart.series for value in each.values) else None

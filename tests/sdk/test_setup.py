@@ -183,6 +183,25 @@ def test_a_forked_worker_sends_its_own_spans_and_bad_text_sinks_none(program):
     assert sorted(trace["name"] for trace in program.traces(2)) == ["child", "parent"]
 
 
+@pytest.mark.parametrize(("mistake", "cause"), [("key", "ingest key"), ("project", "archived"), ("url", "the URL")])
+def test_a_refusal_is_explained_once(program, server, mistake, cause):
+    settings = {"key": {"ingest_key": f"rfk_proj_{'a' * 12}_{'b' * 32}"}, "url": {"url": f"{server.url}/api"}}
+    if mistake == "project":
+        server.api.post(f"{program.path}/archive").raise_for_status()
+    code = """
+        import logging
+        sys.modules.update(dict.fromkeys(["openai", "anthropic", "google.genai"]))
+        logging.getLogger("tracebell_sdk").addHandler(logging.StreamHandler(sys.stdout))
+        sdk.init()
+        for _ in range(2):
+            sdk.tool(int)("1")
+            assert not sdk.flush()
+    """
+    [line] = program.run(code, **settings.get(mistake, {})).splitlines()
+    assert line.startswith("tracebell's spans were refused")
+    assert cause in line
+
+
 def test_a_hanging_server_holds_nothing_up_and_gets_no_key_of_another_service(program):
     with socket.create_server(("127.0.0.1", 0)) as silent:
         code = """

@@ -21,6 +21,11 @@ _MOST_WAITING = 8_192
 _LARGEST_BATCH = 64
 _GATHER_SECONDS = 0.5
 _EXPORT_SECONDS = 10
+_REFUSALS = {
+    401: "the server does not know the ingest key",
+    403: "the key's project may be archived",
+    404: "the URL must be the server's address, with no /v1/traces",
+}
 
 
 class _Session(requests.Session):
@@ -29,13 +34,19 @@ class _Session(requests.Session):
     def __init__(self, key: str) -> None:
         super().__init__()
         self._key = key
+        self._last_status = 0
 
     def send(self, request: requests.PreparedRequest, **options: Any) -> requests.Response:
         for name in list(request.headers):
             if name.lower() not in ("content-type", "content-encoding", "content-length", "user-agent"):
                 del request.headers[name]
         request.headers["Authorization"] = f"Bearer {self._key}"
-        return super().send(request, **options | {"allow_redirects": False})
+        reply = super().send(request, **options | {"allow_redirects": False})
+        # The exporter's own message names neither tracebell nor a cause.
+        if reply.status_code != self._last_status and (cause := _REFUSALS.get(reply.status_code)):
+            log.warning("tracebell's spans were refused with HTTP %d: %s", reply.status_code, cause)
+        self._last_status = reply.status_code
+        return reply
 
 
 class Sender(SpanProcessor):

@@ -120,7 +120,7 @@ def test_the_architecture_lists_the_folders_in_the_order_that_is_enforced():
 
 
 def test_every_make_target_is_explained():
-    targets = re.search(r"^\.PHONY: (.+)", manual.text("Makefile"), re.M)[1].split()
+    targets = re.findall(r"^([\w-]+):(?!=)", manual.text("Makefile"), re.M)
     assert set(first_column(manual.prose("CONTRIBUTING.md"), "Target")) == {f"make {name}" for name in targets}
 
 

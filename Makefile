@@ -8,10 +8,10 @@ ON_POSTGRESQL := $(ON_CLICKHOUSE) tests/alerts tests/ingest tests/accounts tests
 .PHONY: demo serve test test-backends test-faults check format bench screenshot constraints
 
 demo: $(READY)
-	$(BIN)/tracebell demo
+	$(BIN)/tracebell demo $(ARGS)
 
 serve: $(READY)
-	$(BIN)/tracebell serve
+	$(BIN)/tracebell serve $(ARGS)
 
 # Many tests start a process, and each would compile the source anew where Python is told to keep no bytecode.
 test test-backends test-faults: export PYTHONDONTWRITEBYTECODE =

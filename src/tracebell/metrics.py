@@ -1,7 +1,8 @@
 """What this process counts as it works. Figures that the database holds are read from it when they are asked for."""
 
-from prometheus_client import CollectorRegistry, Counter, Gauge
+from prometheus_client import CollectorRegistry, Counter, Gauge, disable_created_metrics
 
+disable_created_metrics()  # type: ignore[no-untyped-call]
 registry = CollectorRegistry()
 
 spans_stored = Counter("tracebell_spans_stored", "Spans stored, repeats included", registry=registry)

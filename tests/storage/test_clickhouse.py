@@ -234,7 +234,7 @@ def test_a_server_that_is_down_is_unavailable_and_the_password_stays_secret(sche
         unheard.bind(("127.0.0.1", 0))
         with pytest.raises(Unavailable, match="ClickHouse failed") as raised:
             ClickHouseSpanStore.open(f"{scheme}://app:hunter2@127.0.0.1:{unheard.getsockname()[1]}/spans", None)
-    assert "hunter2" not in str(raised.value)
+    assert "hunter2" not in str(raised.value) and "127.0.0.1" not in str(raised.value)
 
 
 @pytest.mark.parametrize(

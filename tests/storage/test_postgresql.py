@@ -83,7 +83,7 @@ def test_a_server_that_refuses_gives_one_line_without_the_password(postgres):
         }.items():
             with pytest.raises(Unavailable, match=reason) as failure:
                 write_nothing(Database(url))
-            assert PASSWORD not in str(failure.value) and "\n" not in str(failure.value)
+            assert not any(hidden in str(failure.value) for hidden in (PASSWORD, "127.0.0.1", "\n"))
 
 
 def test_a_server_that_comes_back_is_used_again():

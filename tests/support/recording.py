@@ -4,8 +4,6 @@ import itertools
 import json
 from contextlib import contextmanager
 
-from sqlalchemy import select
-
 from tracebell.capture.assembly import assemble
 from tracebell.capture.pricing import Prices
 from tracebell.capture.providers import openai_chat
@@ -13,7 +11,6 @@ from tracebell.clock import SECOND
 from tracebell.ingest.writer import Writer
 from tracebell.proxy.exchange import Exchange, Sent
 from tracebell.proxy.recorder import Recorder
-from tracebell.storage.span_schema import span_blocks
 
 _numbers = itertools.count(1)
 
@@ -81,8 +78,8 @@ class Recording:
         """In order of time."""
         project_id = self.pipeline.project.id
         with self.pipeline.database.read() as connection:
-            ids = connection.scalars(select(span_blocks.c.trace_id).filter_by(project_id=project_id).distinct())
-            stored = self.pipeline.spans.read_facts(connection, project_id, [each.hex() for each in ids])
+            ids = self.pipeline.spans.stored_ids(connection, project_id, None, 10_000)
+            stored = self.pipeline.spans.read_facts(connection, project_id, ids)
         return sorted((assemble(*each, Prices()) for each in stored.items()), key=lambda trace: trace.start)
 
     def shapes(self):

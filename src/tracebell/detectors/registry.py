@@ -1,4 +1,4 @@
-"""Every detector. A new one is a module, and a line here."""
+"""Every detector. CONTRIBUTING.md says how to add one."""
 
 from tracebell.detectors import (
     agent_loop,

@@ -1,12 +1,10 @@
 """The one thread that decodes and stores requests. Those that wait together share a commit."""
 
-import threading
 from collections import Counter, deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from typing import Self
 
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
@@ -16,6 +14,7 @@ from tracebell.capture.reader import Capture, read_request
 from tracebell.clock import DAY, Clock
 from tracebell.errors import Unavailable
 from tracebell.ingest.backlog import Backlog
+from tracebell.ingest.draining import Draining
 from tracebell.ingest.replies import for_the_sender
 from tracebell.ingest.storing import Parcel, store_all
 from tracebell.model.project import Project
@@ -39,10 +38,9 @@ class _Job:
     reply: Future[Counter[str]] = field(default_factory=Future)
 
 
-class Writer:
-    """Runs inside a `with` block, and on leaving it stores all that it has taken."""
-
+class Writer(Draining):
     def __init__(self, database: Database, spans: SpanStore, vault: Vault, clock: Clock) -> None:
+        super().__init__("ingest")
         self._database = database
         self._spans = spans
         self._vault = vault
@@ -50,19 +48,6 @@ class Writer:
         self.backlog = Backlog(database, clock)
         self._lines: dict[int, deque[_Job]] = {}  # one for each project, served in turn
         self._queued_bytes: Counter[int] = Counter()
-        self._changed = threading.Condition()
-        self._closing = False
-        self._thread = threading.Thread(target=self._run, name="ingest")
-
-    def __enter__(self) -> Self:
-        self._thread.start()
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        with self._changed:
-            self._closing = True
-            self._changed.notify()
-        self._thread.join()
 
     @contextmanager
     def receiving(self, project_id: int) -> Iterator[Callable[[int], None]]:

@@ -88,4 +88,4 @@ class History(Protocol):
         """A sample of a model's exactly timed calls that took at least `least_ms`: those that arrived last."""
 
     def costly_calls(self, since: int, until: int) -> list[Offender]:
-        """A sample of the calls that have a cost: dear ones, and the one that arrived last."""
+        """The dearest calls of the dearest hour, and the call with a cost that arrived last."""

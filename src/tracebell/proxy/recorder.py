@@ -2,19 +2,19 @@
 
 import asyncio
 import logging
-import threading
 import time
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import suppress
-from typing import Self, TypeVar
+from typing import TypeVar
 
 from sqlalchemy import exc
 
 from tracebell import metrics
 from tracebell.clock import MINUTE, Clock
 from tracebell.errors import NotFound, Unavailable
+from tracebell.ingest.draining import Draining
 from tracebell.ingest.writer import Writer
 from tracebell.model.project import Project
 from tracebell.proxy import links, memory, spans
@@ -38,10 +38,11 @@ T = TypeVar("T")
 log = logging.getLogger(__name__)
 
 
-class Recorder:
-    """Runs inside a `with` block, and on leaving it stores all that it has taken. The writer must outlast it."""
+class Recorder(Draining):
+    """The writer must outlast it."""
 
     def __init__(self, database: Database, writer: Writer, vault: Vault, clock: Clock) -> None:
+        super().__init__("proxy recorder")
         self._database = database
         self._writer = writer
         self._vault = vault
@@ -54,19 +55,6 @@ class Recorder:
         self._lost: defaultdict[int, Counter[str]] = defaultdict(Counter)
         self._away_since: float | None = None
         self._expired_at = 0
-        self._changed = threading.Condition()
-        self._closing = False
-        self._thread = threading.Thread(target=self._run, name="proxy recorder")
-
-    def __enter__(self) -> Self:
-        self._thread.start()
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        with self._changed:
-            self._closing = True
-            self._changed.notify()
-        self._thread.join()
 
     def record(self, exchange: Exchange) -> None:
         """Never blocks or raises. An archived project's calls are left out."""

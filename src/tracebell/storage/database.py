@@ -1,5 +1,6 @@
 """Connections, transactions and the locks between them."""
 
+import re
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -20,6 +21,8 @@ _LOCK_SPACE = 0x7462_0000  # apart from the advisory locks of other programs
 _LONGEST_PAUSE = "60s"  # after which a frozen process loses its transaction, and so its locks
 # A standby that takes no writes, a pause past that limit, a missing right or table, and damaged data.
 _SERVER_FAULTS = ("25006", "25P03", "42501", "42P01", "XX000", "XX001", "XX002")
+# Callers with no credential read these errors, and must not learn where the database is.
+_ADDRESS = re.compile(r""" (at|on socket|host) ["'][^"']*["']( \([^)]*\))?(, port \d+)?""")
 
 T = TypeVar("T")
 
@@ -82,7 +85,7 @@ class Database:
         except exc.DBAPIError as error:
             if is_connected and not is_outage(error):
                 raise  # a fault in the statement, which would only fail again
-            reason = str(error.orig).strip().partition("\n")[0]
+            reason = _ADDRESS.sub("", str(error.orig).strip().partition("\n")[0])
             raise Unavailable(f"the database failed: {reason}") from error
 
 

@@ -1,4 +1,4 @@
-"""The kinds of channel. A new one is a module that fits `Kind`, and a line in `KINDS`."""
+"""The kinds of channel. CONTRIBUTING.md says how to add one."""
 
 from tracebell.alerts.channels import email, pagerduty, slack, webhook
 from tracebell.alerts.channels.base import Kind

@@ -50,7 +50,7 @@ class Engine:
 
         self.cluster = cluster and _plain_name(cluster, "cluster")
         self.database = _plain_name(("" if is_folder else parts.path.strip("/")) or DEFAULT_DATABASE, "database")
-        self._password = unquote(parts.password or "")
+        self._hidden = [unquote(parts.password or ""), parts.hostname if is_server else None]
         self._options: dict[str, Any] = {"settings": _SETTINGS | (_CLUSTER_SETTINGS if cluster else {})}
         if self.is_embedded:
             self._options |= {"interface": "chdb", "path": unquote(parts.path) if is_folder else None}
@@ -112,8 +112,10 @@ class Engine:
             raise self._unavailable(error) from None
 
     def _unavailable(self, error: Exception) -> Unavailable:
-        """Raised without its cause, which may quote the password."""
-        message = str(error).replace(self._password, "***") if self._password else str(error)
+        """Any caller may read it, so it comes without its cause, the password and the host."""
+        message = str(error)
+        for hidden in filter(None, self._hidden):
+            message = message.replace(hidden, "***")
         return Unavailable(f"ClickHouse failed: {' '.join(message.split())}")
 
 

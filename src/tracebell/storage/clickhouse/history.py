@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
-from tracebell.clock import MILLISECOND
+from tracebell.clock import HOUR, MILLISECOND, ceil, floor
 from tracebell.model.distribution import Distribution
 from tracebell.model.firing import Offender
 from tracebell.model.history import Bucket, Metric, Release, Subject, Usage
@@ -63,8 +63,16 @@ class ClickHouseHistory:
         return self._offenders(slow, since=since, until=until, least_ms=least_ms, **_named((Kind.LLM, model)))
 
     def costly_calls(self, since: int, until: int) -> list[Offender]:
-        costly = partial(self._offenders, "cost > 0", since=since, until=until)
-        return list(dict.fromkeys(costly(greatest="cost") + costly(limit=1)))
+        query = f"""
+            SELECT start - start % {HOUR} AS hour FROM calls FINAL WHERE {STARTED} AND cost > 0 GROUP BY hour
+            HAVING countIf(start >= {{first:Int64}} AND start < {{end:Int64}}) > 0
+            ORDER BY sum(cost) DESC, hour DESC LIMIT 1"""
+        hours = self._rows(query, since=floor(since, HOUR), until=ceil(until, HOUR), first=since, end=until)
+        if not hours:
+            return []
+        hour, costly = hours[0][0], partial(self._offenders, "cost > 0")
+        dearest = costly(greatest="cost", since=max(since, hour), until=min(until, hour + HOUR))
+        return list(dict.fromkeys(dearest + costly(limit=1, since=since, until=until)))
 
     def _offenders(
         self, condition: str, *, greatest: str = "received", limit: int = OFFENDER_SAMPLE, **values: Any

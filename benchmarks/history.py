@@ -1,7 +1,6 @@
 """Whether ingest, a window pass, the pages and memory stay flat as the stored history grows tenfold."""
 
 import re
-import statistics
 from contextlib import closing
 from functools import partial
 
@@ -51,11 +50,11 @@ def at_size(size: int) -> tuple[float, float, dict[str, float], float]:
     with rig.running() as server, closing(signed_in(server)) as browser:
         server.fill(traffic.eight_days(size - ROUNDS * MEASURED_SPANS))
         batches = [list(traffic.recent(MEASURED_SPANS, heavy=True)) for _ in range(ROUNDS)]
-        rates, yardsticks = zip(*[(server.rate(batch), ingest.yardstick(batch)) for batch in batches], strict=True)
+        rate, decoded = ingest.median_round([ingest.paced(server, batch) for batch in batches])
         times = {"a window pass, on request": rig.median_ms(server.sweep)}
         for name, address in pages(server).items():
             times[f"page: {name}"] = rig.median_ms(partial(_fetch, browser, address))
-        return statistics.median(rates), statistics.median(yardsticks), times, rig.memory_mib(server.process.pid)
+        return rate, decoded, times, rig.memory_mib(server.process.pid)
 
 
 def _fetch(browser: httpx2.Client, address: str) -> None:

@@ -14,8 +14,14 @@ MOST_IDLE_MIB = 250
 ROUNDS = 3
 
 
-def yardstick(requests: list[bytes]) -> float:
-    return workload.decode_rate(requests[:60])
+def paced(server: rig.Rig, requests: list[bytes]) -> tuple[float, float]:
+    """The rate and its yardstick. A shared machine's speed drifts, so that is taken just before and just after."""
+    before, rate, after = workload.decode_rate(requests), server.rate(requests), workload.decode_rate(requests)
+    return rate, statistics.harmonic_mean([before, after])
+
+
+def median_round(rounds: list[tuple[float, float]]) -> tuple[float, float]:
+    return sorted(rounds, key=lambda each: each[0] / each[1])[len(rounds) // 2]
 
 
 def share(rate: float, decoded: float) -> str:
@@ -26,14 +32,13 @@ def measure() -> None:
     report.heading(f"Ingest: {rig.SENDERS} senders, the median of {ROUNDS} rounds, each on a new server")
     for shape, (content, count, most_bytes) in SHAPES.items():
         requests = list(workload.requests(count, content=content))
-        rates, yardsticks = [], []
+        rounds = []
         for _ in range(ROUNDS):
             with rig.running() as server:
-                yardsticks.append(yardstick(requests))
-                rates.append(server.rate(requests))
+                rounds.append(paced(server, requests))
                 server.stop()  # which folds the write-ahead log into the database
                 disk = rig.disk_bytes(server.folder) / (count * SPANS_PER_REQUEST)
-        rate, decoded = statistics.median(rates), statistics.median(yardsticks)
+        rate, decoded = median_round(rounds)
         holds = rate >= LEAST_SHARE * decoded
         report.figure(f"stored and swept, {shape}", share(rate, decoded), f"{LEAST_SHARE:.0%}", holds=holds)
         report.figure(f"disk a span, {shape}", f"{disk:.0f} bytes", f"{most_bytes}", holds=disk <= most_bytes)

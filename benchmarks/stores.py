@@ -30,5 +30,5 @@ def measure() -> None:
         requests = list(workload.requests(count // 2, content=content))
         for name, store in (("PostgreSQL", postgresql), ("embedded ClickHouse", clickhouse)):
             with store() as settings, rig.running(**settings) as server:
-                decoded, rate = ingest.yardstick(requests), server.rate(requests)
+                rate, decoded = ingest.paced(server, requests)
             report.figure(f"{name}, {shape}", ingest.share(rate, decoded))

@@ -90,7 +90,7 @@ def test_a_server_that_comes_back_is_used_again():
     with Postgres() as server, closing(Database(server.url())) as database:
         with pytest.raises(Unavailable), database.write() as connection:
             server.stop()
-            insert_rows(connection, span_blocks, [(1, b"", 1, 1, b"", b"")])
+            insert_rows(connection, span_blocks, [(1, b"", 1, 1, 1, b"", b"")])
         with pytest.raises(Unavailable):
             write_nothing(database)
         server.start()

@@ -33,7 +33,7 @@ class FactReader:
         self._merged_labels: dict[Labels, Labels] = {}
 
     def read(self, source: OtlpSpan) -> Span:
-        attributes = Attributes(source.attributes, source.events)
+        attributes = Attributes(source.attributes[:], source.events)  # a list is quicker to walk
         name = self._redactor.name(source.name)
         spoken = dialects.spoken_by(attributes)
         kind = dialects.kind(attributes, spoken)

@@ -1,6 +1,7 @@
 """OTLP's protobuf encoding, for the cases in which a request must be taken apart or put together span by span."""
 
 import re
+from functools import lru_cache
 from typing import Any
 
 from google.protobuf.empty_pb2 import Empty
@@ -31,12 +32,17 @@ def parse_protobuf(body: bytes) -> ExportTraceServiceRequest:
 
 def encode_field(number: int, payload: bytes) -> bytes:
     """An encoded message as a field of another. Fields are joined by concatenation."""
-    head, length = [number << 3 | _LENGTH_DELIMITED], len(payload)
+    return _head(number, len(payload)) + payload
+
+
+@lru_cache(maxsize=4_096)
+def _head(number: int, length: int) -> bytes:
+    head = [number << 3 | _LENGTH_DELIMITED]
     while length > 0x7F:
         head.append(length & 0x7F | 0x80)
         length >>= 7
     head.append(length)
-    return bytes(head) + payload
+    return bytes(head)
 
 
 def _parse_span_by_span(body: bytes) -> ExportTraceServiceRequest:

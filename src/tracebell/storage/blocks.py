@@ -29,6 +29,7 @@ class _Zstd(threading.local):
 
     def __init__(self) -> None:
         self.compress = zstandard.ZstdCompressor(level=3).compress
+        self.compress_quickly = zstandard.ZstdCompressor(level=-1).compress  # facts are mostly ids, which cannot shrink
         self.decompress = zstandard.ZstdDecompressor().decompress
 
 
@@ -40,13 +41,16 @@ class PackedBlock(NamedTuple):
     trace_id: bytes
     span_count: int
     format: int
+    dated: int | None
+    """When its last span ended, or came if that was earlier. `None` once the content is dropped."""
     facts: bytes
     content: bytes
 
 
 def pack(project_id: int, block: Block) -> PackedBlock:
-    facts, content = _MARK + _zstd.compress(_encode(block.spans)), _MARK + _zstd.compress(block.content)
-    return PackedBlock(project_id, bytes.fromhex(block.trace_id), len(block.spans), FORMAT, facts, content)
+    facts, content = _MARK + _zstd.compress_quickly(_encode(block.spans)), _MARK + _zstd.compress(block.content)
+    dated = max([min(span.end, span.received) for span in block.spans])
+    return PackedBlock(project_id, bytes.fromhex(block.trace_id), len(block.spans), FORMAT, dated, facts, content)
 
 
 def unpack_facts(facts: bytes) -> list[Span]:

@@ -13,13 +13,7 @@ from tracebell.model.span import Span
 from tracebell.model.summary import TraceSummary
 from tracebell.model.trace import Trace
 from tracebell.model.trace_filter import EVERY_TRACE, TraceFilter
-from tracebell.storage.blocks import PackedBlock, unpack_facts
-
-
-def date_of(block: PackedBlock) -> int:
-    """When its last span ended. A span from the future counts from when it came."""
-    return max([min(span.end, span.received) for span in unpack_facts(block.facts)])
-
+from tracebell.storage.blocks import PackedBlock
 
 Vouched = dict[tuple[Metric, str | None], set[int]]
 """The hours whose cached values were found current. Without it, a backfill in no order recounts a week each batch."""
@@ -51,7 +45,7 @@ class SpanStore(Protocol):
         """The traces that have a block, swept or not, in the order of their ids."""
 
     def expired(self, connection: Connection, project_id: int, before: int, limit: int) -> list[str]:
-        """Some of the traces that still have content, and whose every block's `date_of` is before that time."""
+        """Some of the traces that still have content, and whose every block is `dated` before that time."""
 
     def replace_derived(self, project_id: int, traces: Sequence[Trace], swept_at: int) -> None:
         """Replace each trace's summary and calls, unless a later sweep has already done so."""

@@ -17,7 +17,7 @@ from tracebell.storage.clickhouse import derived, tables
 from tracebell.storage.clickhouse.engine import IDS_PER_QUERY, Engine
 from tracebell.storage.clickhouse.history import ClickHouseHistory, series
 from tracebell.storage.database import chunks
-from tracebell.storage.span_store import Totals, Vouched, date_of
+from tracebell.storage.span_store import Totals, Vouched
 
 _NAMES_PER_QUERY = 100
 _BLOCK = ", ".join(PackedBlock._fields)
@@ -58,7 +58,7 @@ class ClickHouseSpanStore:
 
     def append(self, connection: Connection, blocks: Sequence[PackedBlock]) -> None:
         stamped = zip(blocks, self._stamps.take(len(blocks)), strict=True)
-        rows = [(*block, arrived, date_of(block)) for block, arrived in stamped]
+        rows = [(*block, arrived) for block, arrived in stamped]
         self._engine.insert(tables.SPAN_BLOCKS.name, tables.SPAN_BLOCKS.columns, rows)
 
     def stored_counts(self, connection: Connection, project_id: int, trace_ids: Sequence[str]) -> dict[str, int]:

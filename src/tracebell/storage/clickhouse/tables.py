@@ -30,8 +30,8 @@ _VERSIONED = {"version": "UInt128", "gone": "UInt8"}
 SPAN_BLOCKS = Table(
     "span_blocks",
     _OF_TRACE
-    | {"span_count": "Int32", "format": "Int16", "facts": "String", "content": "String"}
-    | {"arrived": "Int64", "dated": "Nullable(Int64)"},  # undated once the content is dropped
+    | {"span_count": "Int32", "format": "Int16", "dated": "Nullable(Int64)"}
+    | {"facts": "String", "content": "String", "arrived": "Int64"},
     "MergeTree",
     key="project_id, trace_id, arrived",
     day_of="arrived",

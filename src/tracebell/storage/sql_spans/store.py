@@ -14,7 +14,7 @@ from tracebell.model.trace_filter import EVERY_TRACE, TraceFilter
 from tracebell.storage.blocks import PackedBlock, unpack_content, unpack_facts
 from tracebell.storage.database import Database, Lane, chunks, insert_rows, total
 from tracebell.storage.span_schema import SPAN_TABLES, hourly_calls, hourly_traces, span_blocks
-from tracebell.storage.span_store import Totals, Vouched, date_of
+from tracebell.storage.span_store import Totals, Vouched
 from tracebell.storage.sql_spans import derived, removal, search, series
 from tracebell.storage.sql_spans.history import SqlHistory
 
@@ -24,7 +24,7 @@ class SqlSpanStore:
         self._database = database
 
     def append(self, connection: Connection, blocks: Sequence[PackedBlock]) -> None:
-        insert_rows(connection, span_blocks, [(*block[:4], date_of(block), *block[4:]) for block in blocks])
+        insert_rows(connection, span_blocks, blocks)
 
     def stored_counts(self, connection: Connection, project_id: int, trace_ids: Sequence[str]) -> dict[str, int]:
         query = select(span_blocks.c.trace_id, total(span_blocks.c.span_count)).group_by(span_blocks.c.trace_id)

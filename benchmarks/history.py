@@ -37,6 +37,7 @@ def pages(server: rig.Rig) -> dict[str, str]:
         "one incident": f"{project}/incidents/{incident['id']}",
         "traces": f"{project}/traces",
         "traces, a filter with no match": f"{project}/traces?tool=none",
+        "traces, above any cost": f"{project}/traces?min_cost_usd=100",
         "one trace": f"{project}/traces/{incident['trace_id']}",
         "alerts": f"{project}/alerts",
         "coverage": f"{project}/coverage",

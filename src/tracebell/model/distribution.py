@@ -19,6 +19,10 @@ class ValueCounts(Struct, frozen=True, array_like=True):
         ordered = sorted(counts)
         return cls([value for value, _ in ordered], list(accumulate(count for _, count in ordered)))
 
+    @property
+    def total(self) -> int:
+        return self.running_counts[-1] if self.values else 0
+
     def expanded(self) -> list[int]:
         bounds = pairwise([0, *self.running_counts])
         return [
@@ -33,7 +37,7 @@ class ValueCounts(Struct, frozen=True, array_like=True):
 class Distribution:
     def __init__(self, parts: Iterable[ValueCounts]) -> None:
         self._parts = [part for part in parts if part.values]
-        self.count = sum(part.running_counts[-1] for part in self._parts)
+        self.count = sum(part.total for part in self._parts)
 
     @classmethod
     def of(cls, samples: Iterable[int]) -> "Distribution":

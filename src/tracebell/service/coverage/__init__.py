@@ -19,7 +19,7 @@ from tracebell.storage import losses, sweep_health
 from tracebell.storage.database import Database
 from tracebell.storage.span_store import SpanStore
 
-__all__ = ["Coverage", "get", "measure"]
+__all__ = ["Coverage", "get", "measure", "unpriced_models"]
 
 MAX_UNPRICED_MODELS = 100
 _ENVIRONMENTS_NAMED = 5
@@ -32,6 +32,12 @@ def get(installation: Installation, actor: Actor, project_id: int) -> Coverage:
     found = measure(installation.database, installation.spans, project_id, installation.clock())
     # The other warnings would blame the agent for the silence.
     return found.model_copy(update={"warnings": [_ARCHIVED]}) if project.archived_at else found
+
+
+def unpriced_models(installation: Installation, actor: Actor, project_id: int) -> list[UnpricedModel]:
+    with installation.database.read() as connection:
+        access.project_for(connection, actor, project_id, needs=Right.READ)
+    return _unpriced_models(installation.spans.history(project_id))
 
 
 def measure(database: Database, spans: SpanStore, project_id: int, now: int) -> Coverage:

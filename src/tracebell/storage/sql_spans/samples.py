@@ -51,8 +51,9 @@ class Samples:
         samples = self._newest(end_hour, until, limit)
         if len(samples) < limit:
             for hour, counts in sorted(self._by_hour(first_hour, end_hour).items(), reverse=True):
-                room, values = limit - len(samples), counts.expanded()
-                samples += values if len(values) <= room else self._newest(hour, hour + HOUR, room)
+                if counts.total > (room := limit - len(samples)):
+                    return samples + self._newest(hour, hour + HOUR, room)
+                samples += counts.expanded()
         return samples + self._newest(since, first_hour, limit - len(samples))
 
     def _within(self, since: int, until: int) -> ColumnElement[bool]:
@@ -88,7 +89,7 @@ class Samples:
                 else:
                     counts[hour] = self._counted(connection, hour, hour + HOUR)
                     rebuilt.append({"hour": hour, "revision": revision, "value_counts": msgpack.encode(counts[hour])})
-        self._vouched.update(hour for hour, some in counts.items() if some.values and some.running_counts[-1] >= _MANY)
+        self._vouched.update(hour for hour, some in counts.items() if some.total >= _MANY)
         if rebuilt:
             with self._database.write(Lane.DERIVED_ROWS, self._project_id) as connection:
                 insert = upsert(connection, hourly_values)

@@ -114,9 +114,7 @@ def _page(visit: Visit, project: ProjectView, status: int = 200, **values: objec
     shown = {
         "keys": keys.list_of(*asking, Paging(MAX_LIMIT)).items,
         "prices": own,
-        "unpriced": [
-            each for each in coverage.get(*asking).unpriced_models if each.model.lower() not in needs_no_price
-        ],
+        "unpriced": [each for each in coverage.unpriced_models(*asking) if each.model.lower() not in needs_no_price],
         "stopped": breaker.list_stops(*asking, Paging(MOST_STOPS_SHOWN)),
         "is_stopped_at_budget": breaker.is_stopped_at_budget(*asking),
         "min_retention_days": MIN_RETENTION_DAYS,

@@ -5,7 +5,7 @@ ON_CLICKHOUSE := tests/storage tests/incidents tests/service
 ON_POSTGRESQL := $(ON_CLICKHOUSE) tests/alerts tests/ingest tests/accounts tests/web/test_api.py \
 	tests/proxy/test_recorder.py tests/proxy/test_links.py tests/proxy/test_breaker.py
 
-.PHONY: demo serve test test-backends test-faults check format bench screenshot constraints
+.PHONY: demo serve test test-e2e test-backends test-faults check format bench screenshot constraints
 
 demo: $(READY)
 	$(BIN)/tracebell demo $(ARGS)
@@ -14,10 +14,14 @@ serve: $(READY)
 	$(BIN)/tracebell serve $(ARGS)
 
 # Many tests start a process, and each would compile the source anew where Python is told to keep no bytecode.
-test test-backends test-faults: export PYTHONDONTWRITEBYTECODE =
+test test-e2e test-backends test-faults: export PYTHONDONTWRITEBYTECODE =
 
 test: $(READY)
-	$(BIN)/pytest -n auto -m 'not slow' $(PYTEST_ARGS)
+	$(BIN)/pytest -n auto -m 'not slow and not e2e' $(PYTEST_ARGS)
+
+# Needs Chromium.
+test-e2e: $(READY)
+	$(BIN)/pytest -n auto -m e2e $(PYTEST_ARGS)
 
 # Needs PostgreSQL's programs. The tests start a server of their own.
 test-backends: $(READY)
@@ -37,7 +41,7 @@ format: $(READY)
 	$(BIN)/ruff check --fix .
 	$(BIN)/ruff format .
 
-# About ten minutes. PARTS=peers or PARTS=stores runs the further parts: see docs/performance.md.
+# Up to half an hour. PARTS=peers or PARTS=stores runs the further parts: see docs/performance.md.
 bench: $(READY)
 	PYTHONPATH=tests $(BIN)/python benchmarks/run.py $(PARTS)
 

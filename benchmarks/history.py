@@ -1,7 +1,8 @@
 """Whether ingest, a window pass, the pages and memory stay flat as the stored history grows tenfold."""
 
 import re
-from contextlib import closing
+from collections.abc import Callable
+from contextlib import ExitStack, closing
 from functools import partial
 
 import httpx2
@@ -46,16 +47,18 @@ def pages(server: rig.Rig) -> dict[str, str]:
     }
 
 
-def at_size(size: int) -> tuple[float, float, dict[str, float], float]:
-    """The ingest rate, its yardstick, the times in ms, and the memory."""
-    with rig.running() as server, closing(signed_in(server)) as browser:
-        server.fill(traffic.eight_days(size - ROUNDS * MEASURED_SPANS))
-        batches = [list(traffic.recent(MEASURED_SPANS, heavy=True)) for _ in range(ROUNDS)]
-        rate, decoded = ingest.median_round([ingest.paced(server, batch) for batch in batches])
-        times = {"a window pass, on request": rig.median_ms(server.sweep)}
-        for name, address in pages(server).items():
-            times[f"page: {name}"] = rig.median_ms(partial(_fetch, browser, address))
-        return rate, decoded, times, rig.memory_mib(server.process.pid)
+def rates(servers: list[rig.Rig]) -> list[tuple[float, float]]:
+    """For each server, its rate and the yardstick."""
+    rounds = [
+        [ingest.paced(server, list(traffic.recent(MEASURED_SPANS, heavy=True))) for server in servers]
+        for _ in range(ROUNDS)
+    ]
+    return [ingest.median_round(list(own)) for own in zip(*rounds, strict=True)]
+
+
+def tasks(server: rig.Rig, browser: httpx2.Client) -> dict[str, Callable[[], object]]:
+    fetches = {f"page: {name}": partial(_fetch, browser, address) for name, address in pages(server).items()}
+    return {"a window pass, on request": server.sweep, **fetches}
 
 
 def _fetch(browser: httpx2.Client, address: str) -> None:
@@ -63,14 +66,25 @@ def _fetch(browser: httpx2.Client, address: str) -> None:
 
 
 def measure() -> None:
+    """Both servers are filled first and then take turns, so that they meet the same hour and the same machine."""
     report.heading(f"From {SIZES[0]:,} to {SIZES[1]:,} stored spans, over 8 days, with 1% of traces above the floors")
-    rates, yardsticks, times, memory = zip(*map(at_size, SIZES), strict=True)
-    shares = [rate / decoded for rate, decoded in zip(rates, yardsticks, strict=True)]
-    value = " → ".join(f"{rate:,.0f}/s ({share:.0%})" for rate, share in zip(rates, shares, strict=True))
-    report.figure("stored and swept", value, "two thirds", holds=3 * shares[1] >= 2 * shares[0])
-    for name, before in times[0].items():
-        after = times[1][name]
-        holds = after <= 2 * before or after < QUICK_MS
-        report.figure(name, f"{before:.0f} → {after:.0f} ms", f"twice, or {QUICK_MS} ms", holds=holds)
-    holds = memory[1] <= MOST_MEMORY_GROWTH * memory[0]
-    report.figure("memory, all processes", f"{memory[0]:.0f} → {memory[1]:.0f} MiB", "flat", holds=holds)
+    with ExitStack() as stack:
+        servers = [stack.enter_context(rig.running()) for _ in SIZES]
+        browsers = [stack.enter_context(closing(signed_in(server))) for server in servers]
+        for server, size in zip(servers, SIZES, strict=True):
+            server.fill(traffic.eight_days(size - ROUNDS * MEASURED_SPANS))
+            server.sweep()
+
+        (small, small_yardstick), (large, large_yardstick) = rates(servers)
+        value = f"{small:,.0f}/s ({small / small_yardstick:.0%}) → {large:,.0f}/s ({large / large_yardstick:.0%})"
+        report.figure("stored and swept", value, "two thirds", holds=3 * large >= 2 * small)
+
+        on_small, on_large = map(tasks, servers, browsers)
+        for name in on_small:
+            before, after = rig.median_ms(on_small[name]), rig.median_ms(on_large[name])
+            holds = after <= 2 * before or after < QUICK_MS
+            report.figure(name, f"{before:.0f} → {after:.0f} ms", f"twice, or {QUICK_MS} ms", holds=holds)
+
+        before, after = (rig.memory_mib(server.process.pid) for server in servers)
+        holds = after <= MOST_MEMORY_GROWTH * before
+        report.figure("memory, all processes", f"{before:.0f} → {after:.0f} MiB", "flat", holds=holds)

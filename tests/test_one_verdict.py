@@ -1,5 +1,6 @@
 """Order, batching and repeats do not change what a sweep finds, and `scan` finds the same."""
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -9,6 +10,8 @@ from support.pipeline import Pipeline
 from tracebell.cli.scan import scan_requests
 from tracebell.clock import DAY, HOUR, MINUTE, SECOND
 from tracebell.storage import due
+
+pytestmark = pytest.mark.e2e
 
 steps = st.sampled_from(
     [

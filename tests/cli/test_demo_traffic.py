@@ -8,6 +8,8 @@ from tracebell.cli.demo_traffic import DAILY_BUDGET_USD, quiet_requests, support
 from tracebell.cli.scan import scan_requests
 from tracebell.clock import DAY, HOUR, MINUTE, SECOND, from_datetime
 
+pytestmark = pytest.mark.e2e
+
 MIDNIGHT = from_datetime(datetime(2026, 8, 6, tzinfo=UTC))
 
 

@@ -1,15 +1,17 @@
 """The real server with its spans in an embedded ClickHouse, held against one that keeps them in SQLite."""
 
 import re
-import time
+from pathlib import Path
 
 import pytest
 
+from support.clock import NOW
 from support.server import Server
 from tracebell.cli.demo_traffic import DAILY_BUDGET_USD, support_requests
 
 pytestmark = pytest.mark.slow
 
+FROZEN = {"PYTHONPATH": str(Path(__file__).parent / "frozen"), "FROZEN_AT": str(NOW)}
 VERDICT = ("detector", "failure_class", "severity", "occurrence_count", "evidence")
 
 
@@ -36,14 +38,14 @@ def sign_up(server):
 
 
 def test_the_demo_traffic_gives_the_same_incidents_as_sqlite_and_outlives_a_kill(tmp_path_factory):
-    requests = list(support_requests(time.time_ns()))
-    with Server(tmp_path_factory.mktemp("sqlite")) as server:
+    requests = list(support_requests(NOW))
+    with Server(tmp_path_factory.mktemp("sqlite"), env=FROZEN) as server:
         swept(server, requests)
         expected = verdicts(server)
     assert len(expected) > 10
 
     folder = tmp_path_factory.mktemp("clickhouse")
-    with Server(folder, clickhouse_url=f"chdb://{folder}/spans") as server:
+    with Server(folder, env=FROZEN, clickhouse_url=f"chdb://{folder}/spans") as server:
         project = swept(server, requests)
         assert verdicts(server) == expected
 

@@ -13,6 +13,8 @@ from support.server import TRACEBELL, Server, environment, is_running, wait_unti
 from tracebell.detectors import registry
 from tracebell.storage.database import DATABASE_FILE
 
+pytestmark = pytest.mark.e2e
+
 needs_proc = pytest.mark.skipif(sys.platform != "linux", reason="finds the worker through /proc")
 
 

@@ -281,6 +281,7 @@ def test_a_page_shows_the_stop_and_lets_the_trace_go(proxy, page, action):
     assert proxy.passed(1) == 1
 
 
+@pytest.mark.e2e
 def test_a_real_client_that_loops_is_stopped_and_does_not_retry(tmp_path):
     looping = Reply(calls=[Call("find_parcel", {"order": "1042"})])
     with Provider(looping) as provider, Server(tmp_path, upstreams=provider.upstreams) as server:

@@ -1,6 +1,7 @@
 import pytest
 from fastapi.testclient import TestClient
 
+from support.app import app_of
 from support.otlp import llm, run, runs, tool
 from support.pipeline import Pipeline
 from tracebell.clock import DAY, HOUR, MINUTE, to_text
@@ -8,7 +9,6 @@ from tracebell.detectors import registry
 from tracebell.service import coverage
 from tracebell.service.coverage import rules, sample
 from tracebell.storage import sweep_states
-from tracebell.web.app import create_app
 
 REPLY = {"gen_ai.output.messages": '[{"role": "assistant", "parts": [{"type": "text", "content": "Done."}]}]'}
 
@@ -103,7 +103,7 @@ def test_the_route_lists_losses_unpriced_models_and_errors(pipeline, installatio
     pipeline.sweep([*run(clock() - MINUTE, llm(), *[llm(model="own")] * 2, llm(model="own", failed=True)), *run(0)])
     with pipeline.database.write() as connection:
         sweep_states.note_errors(connection, pipeline.project.id, [("silence", "KeyError: 1")], clock())
-    with TestClient(create_app(installation), headers={"Authorization": "Bearer test-admin-token"}) as api:
+    with TestClient(app_of(installation), headers={"Authorization": "Bearer test-admin-token"}) as api:
         found = api.get(f"/api/v1/projects/{pipeline.project.id}/coverage").json()
         assert api.get("/api/v1/projects/999/coverage").status_code == 404
     assert found["unpriced_models"] == [{"model": "own", "calls": 2}]

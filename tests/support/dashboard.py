@@ -4,14 +4,14 @@ import re
 
 from fastapi.testclient import TestClient
 
-from tracebell.web.app import create_app
+from support.app import app_of
 
 
 class Visitor(TestClient):
     """`session` is the value of the sign-in cookie."""
 
     def __init__(self, installation, session=None):
-        super().__init__(create_app(installation), cookies={"tracebell_session": session} if session else None)
+        super().__init__(app_of(installation), cookies={"tracebell_session": session} if session else None)
 
     def submit(self, action, fields=None, *, page="/app", **options):
         """Send a form as if from `page`."""

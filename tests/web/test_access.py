@@ -17,6 +17,7 @@ from fastapi.testclient import TestClient
 
 from support import otlp
 from support.accounts import actor_of, add_user, session_of
+from support.app import app_of
 from support.pipeline import Pipeline
 from tracebell.accounts import api_tokens, ingest_keys, projects, workspaces
 from tracebell.clock import MINUTE
@@ -27,7 +28,6 @@ from tracebell.service.auth import ADMIN, actor_for_token
 from tracebell.service.traces import TraceQuery
 from tracebell.settings import Settings
 from tracebell.storage import schema
-from tracebell.web.app import create_app
 from tracebell.web.errors import status_of
 from tracebell.web.mcp.calls import call
 from tracebell.web.mcp.tools import TOOLS, Effect
@@ -247,7 +247,7 @@ def world(installation, monkeypatch, cheap_hashes):
     with (
         socket.create_server(("127.0.0.1", 0)) as server,
         closing(sqlite3.connect(file)) as live,
-        TestClient(create_app(installation), follow_redirects=False) as client,
+        TestClient(app_of(installation), follow_redirects=False) as client,
     ):
         address = f"127.0.0.1:{server.getsockname()[1]}"
         world = World(installation, client, live, f"https://{address}/hook")

@@ -11,6 +11,7 @@ from fastapi.testclient import TestClient
 
 from support import otlp
 from support.accounts import add_user
+from support.app import app_of
 from tracebell.accounts import api_tokens, ingest_keys
 from tracebell.capture.reader import read_request
 from tracebell.clock import HOUR, MINUTE
@@ -19,7 +20,6 @@ from tracebell.incidents.retention import Retention
 from tracebell.incidents.sweep import Sweeper
 from tracebell.service import sweeps
 from tracebell.storage import blocks, due, schema
-from tracebell.web.app import create_app
 
 SECRET_PATH = "s3cret-path-of-the-hook"
 
@@ -37,7 +37,7 @@ def hook_url():
 @pytest.fixture
 def api(installation):
     settings = installation.settings.model_copy(update={"alert_allow_networks": [ipaddress.ip_network("127.0.0.1")]})
-    app = create_app(replace(installation, settings=settings))
+    app = app_of(replace(installation, settings=settings))
     with TestClient(app, base_url="http://testserver/api/v1", headers=bearer("test-admin-token")) as client:
         yield client
 

@@ -18,6 +18,8 @@ from tracebell.ingest.writer import Writer
 from tracebell.settings import Settings
 from tracebell.web.grpc import SERVICE, GrpcListener
 
+pytestmark = pytest.mark.e2e
+
 EXPORT = f"/{SERVICE}/Export"
 
 

@@ -4,18 +4,18 @@ import pytest
 from fastapi.testclient import TestClient
 
 from support import otlp
+from support.app import app_of
 from support.faults import figures
 from support.provider import Provider
 from tracebell.accounts import ingest_keys
 from tracebell.clock import SECOND
 from tracebell.service.readiness import VITAL_PARTS, Pulse
 from tracebell.storage.database import DATABASE_FILE
-from tracebell.web.app import create_app
 
 
 @pytest.fixture
 def client(installation):
-    with TestClient(create_app(installation)) as client:
+    with TestClient(app_of(installation)) as client:
         yield client
 
 
@@ -50,7 +50,7 @@ def test_proxied_calls_are_counted_by_upstream_and_status(installation, pipeline
     with Provider() as provider:
         provider.script(429)
         settings = installation.settings.model_copy(update={"upstreams": provider.upstreams})
-        with TestClient(create_app(replace(installation, settings=settings))) as client:
+        with TestClient(app_of(replace(installation, settings=settings))) as client:
             before = figures(client)
             for upstream in ("openai", "made-up"):
                 client.post(f"/proxy/{key}/{upstream}/v1/chat/completions", json={"model": "gpt-4o", "messages": []})

@@ -9,12 +9,12 @@ from google.rpc.status_pb2 import Status
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 
 from support import otlp
+from support.app import app_of
 from tracebell.accounts import ingest_keys
 from tracebell.capture.otlp import MAX_BODY_BYTES
 from tracebell.clock import DAY, MINUTE
 from tracebell.ingest import writer
 from tracebell.storage.database import DATABASE_FILE
-from tracebell.web.app import create_app
 from tracebell.web.otlp import JSON, PROTOBUF
 
 
@@ -22,7 +22,7 @@ from tracebell.web.otlp import JSON, PROTOBUF
 def post(installation, pipeline):
     with installation.database.write() as connection:
         _, key = ingest_keys.create(connection, pipeline.project.id, "default", 0)
-    with TestClient(create_app(installation), headers={"Authorization": f"Bearer {key}"}) as client:
+    with TestClient(app_of(installation), headers={"Authorization": f"Bearer {key}"}) as client:
         yield lambda body, media_type=PROTOBUF, **headers: client.post(
             "/v1/traces",
             content=body,

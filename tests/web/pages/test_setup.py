@@ -109,6 +109,7 @@ def test_another_projects_channel_is_not_found(owner, installation, page):
 
 
 @pytest.mark.skipif(not (CHROMIUM and shutil.which("curl")), reason="needs Chromium and curl")
+@pytest.mark.e2e
 def test_the_steps_turn_green_by_themselves(tmp_path):
     with (
         Receiver(tmp_path) as receiver,

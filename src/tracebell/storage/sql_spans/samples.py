@@ -49,8 +49,11 @@ class Samples:
     def latest(self, since: int, until: int, limit: int) -> list[int]:
         first_hour, end_hour = _whole_hours_within(since, until)
         samples = self._newest(end_hour, until, limit)
-        if len(samples) < limit:
-            for hour, counts in sorted(self._by_hour(first_hour, end_hour).items(), reverse=True):
+        last_hour = max(first_hour, end_hour - HOUR)  # which is enough in a busy project
+        for hours in ((last_hour, end_hour), (first_hour, last_hour)):
+            if len(samples) == limit:
+                return samples
+            for hour, counts in sorted(self._by_hour(*hours).items(), reverse=True):
                 if counts.total > (room := limit - len(samples)):
                     return samples + self._newest(hour, hour + HOUR, room)
                 samples += counts.expanded()

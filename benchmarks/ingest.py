@@ -8,15 +8,17 @@ import rig
 import workload
 from traffic import SPANS_PER_REQUEST
 
-SHAPES = {"facts only": (False, 300, 450), "with prompts": (True, 160, 900)}  # content, requests, most bytes a span
+SHAPES = {"facts only": (False, 600, 450), "with prompts": (True, 300, 900)}  # content, requests, most bytes a span
 LEAST_SHARE = 0.12
 MOST_IDLE_MIB = 250
 ROUNDS = 3
+YARDSTICK_REQUESTS = 300
 
 
 def paced(server: rig.Rig, requests: list[bytes]) -> tuple[float, float]:
     """The rate and its yardstick. A shared machine's speed drifts, so that is taken just before and just after."""
-    before, rate, after = workload.decode_rate(requests), server.rate(requests), workload.decode_rate(requests)
+    sample = requests[:YARDSTICK_REQUESTS]
+    before, rate, after = workload.decode_rate(sample), server.rate(requests), workload.decode_rate(sample)
     return rate, statistics.harmonic_mean([before, after])
 
 

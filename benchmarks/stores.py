@@ -27,7 +27,7 @@ def clickhouse() -> Iterator[dict[str, str]]:
 def measure() -> None:
     report.heading(f"Other stores: {rig.SENDERS} senders, one round")
     for shape, (content, count, _) in ingest.SHAPES.items():
-        requests = list(workload.requests(count // 2, content=content))
+        requests = list(workload.requests(count // 4, content=content))
         for name, store in (("PostgreSQL", postgresql), ("embedded ClickHouse", clickhouse)):
             with store() as settings, rig.running(**settings) as server:
                 rate, decoded = ingest.paced(server, requests)

@@ -13,6 +13,7 @@ from tracebell.model.span import PROXY_SCOPE, Kind, Span
 from tracebell.model.trace import Step, Trace
 
 _IN_TIME = attrgetter("start", "end", "span_id")
+_EMBEDDING = Kind.EMBEDDING  # reaching a member through its enum is slow
 
 
 def assemble(trace_id: str, spans: list[Span], prices: Prices, quiet: bool = False) -> Trace:
@@ -34,7 +35,7 @@ def assemble(trace_id: str, spans: list[Span], prices: Prices, quiet: bool = Fal
         step = Step(
             span.span_id, span.kind, name, span.start, span.end, span.received, span.failed, exact, llm, cost, span.tool
         )
-        (embeddings if span.kind is Kind.EMBEDDING else steps).append(step)
+        (embeddings if span.kind is _EMBEDDING else steps).append(step)
     root = next((span for span in spans if span.parent_id is None and span.scope != PROXY_SCOPE), None)
     return Trace(trace_id, spans, steps, embeddings, total, root, quiet)
 

@@ -4,7 +4,6 @@ from collections.abc import Collection
 
 from msgspec import Struct
 
-from tracebell.model.span import Kind
 from tracebell.model.trace import UNKNOWN_MODEL, Trace
 
 _BETWEEN = "\x1f"
@@ -41,7 +40,7 @@ EVERY_TRACE = TraceFilter()
 def tags_of(trace: Trace) -> str:
     """The things of which one trace can have several, as one searchable text."""
     calls = trace.steps + trace.embeddings
-    tags = {f"t{call.name}" if call.kind is Kind.TOOL else f"m{call.model or UNKNOWN_MODEL}" for call in calls}
+    tags = {f"m{call.llm.model or UNKNOWN_MODEL}" if call.llm else f"t{call.name}" for call in calls}
     for labels in {span.labels for span in trace.spans}:
         found = zip("aser", (labels.agent, labels.service, labels.environment, labels.release), strict=True)
         tags.update([letter + value for letter, value in found if value])

@@ -17,6 +17,7 @@ _PRAGMAS = (
     "journal_mode = WAL",
     "synchronous = FULL",
     "foreign_keys = ON",
+    "cache_spill = 8000",  # pages; a batch that spills writes the same pages twice
     "wal_autocheckpoint = 8000",
     "journal_size_limit = 67108864",
 )

@@ -7,5 +7,7 @@ _routes = []
 
 def app_of(installation):
     app = create_app(installation)
-    _routes[:] = app.router.routes[:] = _routes or app.router.routes
+    if not _routes:
+        _routes.extend(app.router.routes)
+    app.router.routes[:] = _routes
     return app

@@ -27,7 +27,7 @@ OWNERS = {
     "ops": "pulses",
 }
 WRITING_METHODS = {"insert", "update", "delete"}
-WRITING_FUNCTIONS = WRITING_METHODS | {"upsert", "insert_rows", "delete_in_batches"}
+WRITING_FUNCTIONS = WRITING_METHODS | {"upsert", "Upsert", "insert_rows", "delete_in_batches"}
 
 
 def tables_written(code):
@@ -58,7 +58,9 @@ def tables_written(code):
         match node:
             case ast.Call(ast.Attribute(table, method)) if method in WRITING_METHODS:
                 written |= tables_in(table)
-            case ast.Call(ast.Name(function), arguments) if function in WRITING_FUNCTIONS:
+            case ast.Call(ast.Name(function) | ast.Attribute(ast.Name(function)), arguments) if (
+                function in WRITING_FUNCTIONS
+            ):
                 written.update(*map(tables_in, arguments))
     return written
 

@@ -31,7 +31,7 @@ from tracebell.db import engines
 from tracebell.db.folder_lock import folder_lock
 from tracebell.db.glances import Glances
 from tracebell.db.outages import is_outage, reported
-from tracebell.db.prepared import Prepared, Rows, run_on_sqlite
+from tracebell.db.prepared import Prepared, Rows, repeat_on_sqlite, run_on_sqlite
 from tracebell.db.reserve import Reserve, Urgency
 from tracebell.errors import Unavailable
 
@@ -251,7 +251,7 @@ def insert_columns(connection: Connection, table: Table, columns: Sequence[Seque
         return
     if connection.dialect.name == "sqlite":
         rows = zip(*map(_quick_to_bind, _inserted(table), columns), strict=True)
-        run_on_sqlite(connection, _insert_sql(table), rows, many=True)
+        repeat_on_sqlite(connection, _insert_sql(table), rows)
     else:
         _copy(connection, table, zip(*columns, strict=True))
 

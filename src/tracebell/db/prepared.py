@@ -4,11 +4,11 @@ So on SQLite they go straight to the driver, which converts nothing: a flag is a
 """
 
 import sqlite3
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Insert, Select, Update, bindparam, exc, literal_column
+from sqlalchemy import ColumnElement, Connection, Delete, Insert, Select, Table, Update, bindparam, exc, literal_column
 from sqlalchemy.dialects import sqlite
 
 Rows = Sequence[Sequence[Any]]
@@ -18,20 +18,29 @@ _MOST_LISTED = 5_000
 _LIST = "(:listed)"
 
 
-def run_on_sqlite(connection: Connection, sql: str, values: Any = (), *, many: bool = False) -> Rows:
+def run_on_sqlite(connection: Connection, sql: str, values: Any = ()) -> Rows:
     """Past SQLAlchemy, but with its errors."""
     driver: Any = connection.connection.dbapi_connection
     try:
-        rows: Rows = (driver.executemany if many else driver.execute)(sql, values).fetchall()
+        rows: Rows = driver.execute(sql, values).fetchall()
     except sqlite3.Error as error:
         raise exc.DBAPIError.instance(sql, None, error, sqlite3.Error) from error
     return rows
 
 
+def repeat_on_sqlite(connection: Connection, sql: str, rows: Iterable[Any]) -> int:
+    """Returns how many rows it changed."""
+    driver: Any = connection.connection.dbapi_connection
+    try:
+        return int(driver.executemany(sql, rows).rowcount)
+    except sqlite3.Error as error:
+        raise exc.DBAPIError.instance(sql, None, error, sqlite3.Error) from error
+
+
 class Prepared:
     """Each value must be a named `bindparam` or a `literal_column`. So an insert leaves no column to its default."""
 
-    def __init__(self, statement: Query | Insert | Update) -> None:
+    def __init__(self, statement: Query | Insert | Update | Delete) -> None:
         self._statement = statement
 
     @cached_property
@@ -43,11 +52,18 @@ class Prepared:
             return run_on_sqlite(connection, self.for_sqlite, values)
         return connection.execute(self._statement, values).all()
 
-    def run_for_each(self, connection: Connection, rows: Sequence[Mapping[str, object]]) -> None:
+    def run_for_each(self, connection: Connection, rows: Sequence[Mapping[str, object]]) -> int:
+        """Returns how many rows it changed."""
+        if not rows:
+            return 0
         if connection.dialect.name == "sqlite":
-            run_on_sqlite(connection, self.for_sqlite, rows, many=True)
-        else:
-            connection.execute(self._statement, rows)
+            return repeat_on_sqlite(connection, self.for_sqlite, rows)
+        return connection.execute(self._statement, rows).rowcount
+
+
+def has_key(table: Table) -> list[ColumnElement[bool]]:
+    """That a row has the primary key which is given under its columns' names."""
+    return [column == bindparam(column.name) for column in table.primary_key]
 
 
 class TraceLookup:

@@ -20,7 +20,7 @@ def stalls_at(trace: Trace, baselines: Baselines) -> int | None:
     if trace.root or not trace.quiet or trace.outcome in (None, Outcome.STOPPED) or trace.is_only_proxied:
         return None
     patience = patience_with(trace, baselines)
-    return patience and patience + max(span.end if trace.is_from_file else span.received for span in trace.spans)
+    return patience and patience + (trace.end if trace.is_from_file else trace.received)
 
 
 def patience_with(trace: Trace, baselines: Baselines) -> int | None:

@@ -51,7 +51,7 @@ class Entry(Struct, frozen=True, array_like=True, gc=False):
 
     @classmethod
     def of(cls, trace: Trace, closed: Collection[int] = frozenset()) -> "Entry":
-        agent, environment = trace.runner, (trace.labels.environment or "").lower()
+        agent, environment = trace.runner, trace.environment_key
         parts: dict[tuple[int, str], list[tuple[int, ...]]] = {}
         counted = []
         # A root that comes after its calls were deleted repeats their usage.

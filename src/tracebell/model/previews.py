@@ -3,6 +3,7 @@
 from msgspec import Struct
 
 MAX_PREVIEW_LENGTH = 200
+CUT = "…"
 
 
 class Previews(Struct, frozen=True, gc=False):
@@ -15,7 +16,7 @@ class Previews(Struct, frozen=True, gc=False):
     @property
     def folded(self) -> str | None:
         """Those that have capitals beyond ASCII, without case. A database knows the case of no other letters."""
-        texts = [text for text in (self.input, self.output, self.error) if text and not text.isascii()]
+        texts = [text for text in (self.input, self.output, self.error) if text and not text.rstrip(CUT).isascii()]
         return (
             " ".join([text.casefold() for text in texts if text.casefold().encode() != text.encode().lower()]) or None
         )

@@ -1,8 +1,9 @@
 """What history keeps of a trace and of a call. A new field also needs its column in a migration of each store."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
+from operator import attrgetter
 
-from msgspec import Struct, structs
+from msgspec import Struct
 
 from tracebell.clock import HOUR, MILLISECOND
 from tracebell.model.fields import Count, Dimension, Measure, Peak, SpanId, TraceId
@@ -10,7 +11,7 @@ from tracebell.model.firing import Offender
 from tracebell.model.outcome import BREAKDOWNS
 from tracebell.model.span import Kind, Labels, LlmFacts
 from tracebell.model.tags import tags_text
-from tracebell.model.trace import UNKNOWN_MODEL, Step, Trace, known_sum
+from tracebell.model.trace import UNKNOWN_MODEL, Trace, labels_of
 
 TAG_LETTERS = {
     "model": "m",
@@ -25,7 +26,11 @@ TAG_LETTERS = {
 
 _BETWEEN_TAGS = "\x1f"
 _NO_FACTS = LlmFacts()
-_LABEL_LETTERS = [(name, letter) for name, letter in TAG_LETTERS.items() if name in Labels.__struct_fields__]
+_MODEL, _CALLED, _FAILED = TAG_LETTERS["model"], TAG_LETTERS["tool"], TAG_LETTERS["failed_tool"]
+_LABEL_LETTERS = {name: letter for name, letter in TAG_LETTERS.items() if name in Labels.__struct_fields__}
+_tagged_labels = attrgetter(*_LABEL_LETTERS)
+_KIND_NAMES = {kind: str(kind) for kind in Kind}
+_LLM, _TOOL = Kind.LLM, Kind.TOOL  # reaching a member through its enum is slow
 
 
 class TraceRow(Struct, frozen=True, gc=False):
@@ -77,43 +82,50 @@ class TraceRow(Struct, frozen=True, gc=False):
 
     @classmethod
     def of(cls, trace: Trace) -> "TraceRow":
+        spans, root, labels, previews = trace.spans, trace.root, trace.labels, trace.previews
         llm_facts = [step.llm for step in trace.steps if step.llm]
-        used = llm_facts or [each.llm for each in trace.sums if each.llm]
         failures = [step.kind for step in trace.steps if step.failed]
-        end, lead, last_call = max([span.end for span in trace.spans]), trace.lead(trace.spans[0]), trace.last_call
+        prompt_tokens, completion_tokens, cache_read_tokens = _tokens(llm_facts or [each.llm for each in trace.sums])
+        start, end, lead, last_call = trace.start, trace.end, trace.lead(spans[0]), trace.last_call
+        closing_facts = last_call.llm if last_call and trace.finished else None
         return cls(
             trace_id=trace.trace_id,
-            name=(trace.root or trace.spans[0]).name,
-            start=trace.start - lead,
+            name=(root or spans[0]).name,
+            start=start - lead,
             end=end - lead,
-            span_count=len(trace.spans),
-            failed=bool(failures or (trace.root and trace.root.failed)),
+            span_count=len(spans),
+            failed=bool(failures or (root and root.failed)),
             llm_calls=len(llm_facts),
             tool_calls=len(trace.steps) - len(llm_facts),
-            failed_tool_calls=failures.count(Kind.TOOL),
-            unpriced_calls=len([call for call in trace.calls if call.is_unpriced]),
-            prompt_tokens=known_sum([facts.prompt_tokens for facts in used]),
-            completion_tokens=known_sum([facts.completion_tokens for facts in used]),
+            failed_tool_calls=failures.count(_TOOL),
+            unpriced_calls=len([call for call in trace.calls if call.llm and call.is_unpriced]),
+            prompt_tokens=prompt_tokens,
+            completion_tokens=completion_tokens,
             cost=trace.cost,
-            **structs.asdict(trace.labels),
+            session_id=labels.session_id,
+            user_id=labels.user_id,
+            agent=labels.agent,
+            service=labels.service,
+            environment=labels.environment,
+            release=labels.release,
             tags=_tags_of(trace),
             is_run=trace.outcome is not None,
             outcome=trace.outcome and str(trace.outcome),
             error_type=trace.error_type,
             runner=trace.runner,
-            environment_key=(trace.labels.environment or "").lower(),
-            has_root=trace.root is not None,
+            environment_key=trace.environment_key,
+            has_root=root is not None,
             is_only_proxied=trace.is_only_proxied,
             last_call_failed=bool(last_call and last_call.failed),
-            ends_on_tool_request=last_call.llm.asks_for_tool
-            if trace.finished and last_call and last_call.llm
-            else None,
-            duration_ms=(end - trace.start) // MILLISECOND,
-            closing_span=(trace.ended_by or trace.root or trace.spans[-1]).span_id,
-            received=max([span.received for span in trace.spans]),
-            **structs.asdict(trace.previews),
-            folded_previews=trace.previews.folded,
-            cache_read_tokens=known_sum([facts.cache_read_tokens for facts in used]),
+            ends_on_tool_request=closing_facts.asks_for_tool if closing_facts else None,
+            duration_ms=(end - start) // MILLISECOND,
+            closing_span=(trace.ended_by or root or spans[-1]).span_id,
+            received=trace.received,
+            input=previews.input,
+            output=previews.output,
+            error=previews.error,
+            folded_previews=previews.folded,
+            cache_read_tokens=cache_read_tokens,
             project_tags=tags_text(trace.tags),
         )
 
@@ -157,43 +169,49 @@ class CallRow(Struct, frozen=True, gc=False):
     failed_runs: Count
 
     @classmethod
-    def of(cls, call: Step, trace: TraceRow, lead: int, is_first: bool) -> "CallRow":
-        start, llm = call.start - lead, call.llm or _NO_FACTS
-        name = (llm.model or "") if call.llm else call.name
-        duration_ms = (call.end - call.start) // MILLISECOND
-        is_fatal = call.failed and trace.last_call_failed
-        failed_by_text = bool(call.failed and call.tool and call.tool.failed_by_text)
-        unanswered = call.llm is not None and not call.failed and llm.is_blank and call.kind is Kind.LLM
-        unpriced_calls = int(call.is_unpriced)
-        outside_run, hours_late = not trace.is_run, start // HOUR - trace.start // HOUR
-        runs, failed_runs = int(is_first), int(is_first and trace.outcome in BREAKDOWNS)
-        return cls(  # by position, since so many keywords would double the time
-            start,
-            call.span_id,
-            trace.trace_id,
-            str(call.kind),
-            name,
-            call.failed,
-            call.exact,
-            duration_ms,
-            llm.prompt_tokens,
-            llm.completion_tokens,
-            call.cost,
-            call.received,
-            trace.runner,
-            trace.environment_key,
-            trace.release,
-            is_fatal,
-            failed_by_text,
-            unanswered,
-            bool(llm.cancelled),
-            llm.cache_read_tokens,
-            unpriced_calls,
-            outside_run,
-            hours_late,
-            runs,
-            failed_runs,
-        )
+    def all_of(cls, trace: Trace, row: TraceRow) -> "list[CallRow]":
+        rows, called = [], set()
+        outside_run, first_hour, has_broken = not row.is_run, row.start // HOUR, row.outcome in BREAKDOWNS
+        for call in trace.calls:
+            llm, failed = call.llm or _NO_FACTS, call.failed
+            start, duration_ms = call.start - trace.lead(call), (call.end - call.start) // MILLISECOND
+            name = (llm.model or "") if call.llm else call.name
+            is_fatal = failed and row.last_call_failed
+            failed_by_text = failed and bool(call.tool and call.tool.failed_by_text)
+            unanswered = call.kind is _LLM and llm.finish_reason is None and not failed and llm.is_blank
+            unpriced_calls = 1 if call.llm and call.is_unpriced else 0
+            runs = 0 if (callee := (call.llm is None, name)) in called else 1
+            called.add(callee)
+            rows.append(
+                cls(  # by position, since so many keywords would double the time
+                    start,
+                    call.span_id,
+                    row.trace_id,
+                    _KIND_NAMES[call.kind],
+                    name,
+                    failed,
+                    call.exact,
+                    duration_ms,
+                    llm.prompt_tokens,
+                    llm.completion_tokens,
+                    call.cost,
+                    call.received,
+                    row.runner,
+                    row.environment_key,
+                    row.release,
+                    is_fatal,
+                    failed_by_text,
+                    unanswered,
+                    bool(llm.cancelled),
+                    llm.cache_read_tokens,
+                    unpriced_calls,
+                    outside_run,
+                    start // HOUR - first_hour,
+                    runs,
+                    runs if has_broken else 0,
+                )
+            )
+        return rows
 
     @property
     def offender(self) -> Offender:
@@ -209,10 +227,22 @@ def split_tags(text: str) -> list[str]:
     return text.split(_BETWEEN_TAGS)
 
 
+def _tokens(used: Sequence[LlmFacts | None]) -> tuple[int | None, int | None, int | None]:
+    """Of prompts, completions and cache reads, as far as each is known."""
+    prompt = completion = cache_read = None
+    for llm in filter(None, used):
+        if llm.prompt_tokens is not None:
+            prompt = (prompt or 0) + llm.prompt_tokens
+        if llm.completion_tokens is not None:
+            completion = (completion or 0) + llm.completion_tokens
+        if llm.cache_read_tokens is not None:
+            cache_read = (cache_read or 0) + llm.cache_read_tokens
+    return prompt, completion, cache_read
+
+
 def _tags_of(trace: Trace) -> str:
-    model, tool = TAG_LETTERS["model"], TAG_LETTERS["tool"]
-    tags = {model + (call.llm.model or UNKNOWN_MODEL) if call.llm else tool + call.name for call in trace.calls}
-    tags.update([TAG_LETTERS["failed_tool"] + step.name for step in trace.steps if step.failed and not step.llm])
-    for labels in {trace.labels, *[span.labels for span in trace.spans]}:
-        tags.update([letter + value for name, letter in _LABEL_LETTERS if (value := getattr(labels, name))])
+    tags = {_MODEL + (call.llm.model or UNKNOWN_MODEL) if call.llm else _CALLED + call.name for call in trace.calls}
+    tags.update([_FAILED + step.name for step in trace.steps if step.failed and not step.llm])
+    for values in set(map(_tagged_labels, [trace.labels, *labels_of(trace.spans)])):
+        tags.update([letter + value for letter, value in zip(_LABEL_LETTERS.values(), values, strict=True) if value])
     return joined_tags(tags)

@@ -1,6 +1,8 @@
 """An assembled trace: each span once, each provider call counted once and priced."""
 
 from collections.abc import Iterable
+from itertools import groupby
+from operator import attrgetter
 
 from msgspec import Struct
 
@@ -13,6 +15,8 @@ from tracebell.model.tags import Tags
 UNKNOWN_MODEL = UNKNOWN_AGENT = "unknown"
 TOLERATED_LEAD = 5 * MINUTE
 FINISHES_AFTER = 5 * MINUTE
+
+_LABELS = attrgetter("labels")
 
 
 class Step(Struct, frozen=True, gc=False):
@@ -86,12 +90,24 @@ class Trace(Struct, frozen=True, gc=False):
         return self.spans[0].start
 
     @property
+    def end(self) -> int:
+        return max([span.end for span in self.spans])
+
+    @property
+    def received(self) -> int:
+        """When its last span arrived."""
+        return max([span.received for span in self.spans])
+
+    @property
     def counted_start(self) -> int:
         return self.start - self.lead(self.spans[0])
 
     @property
     def last_call(self) -> Step | None:
-        return next((step for step in reversed(self.steps) if step.llm), None)
+        for step in reversed(self.steps):
+            if step.llm:
+                return step
+        return None
 
     @property
     def step_orders(self) -> list[list[Step]]:
@@ -104,6 +120,11 @@ class Trace(Struct, frozen=True, gc=False):
         return self.labels.agent or self.labels.service or UNKNOWN_AGENT
 
     @property
+    def environment_key(self) -> str:
+        """Its environment in lower case, or empty."""
+        return (self.labels.environment or "").lower()
+
+    @property
     def tags(self) -> Tags:
         """Each from the root, else from the earliest span that has it."""
         if not (tagged := [span.tags for span in self.spans if span.tags]):
@@ -113,12 +134,17 @@ class Trace(Struct, frozen=True, gc=False):
 
     @property
     def is_only_proxied(self) -> bool:
-        return all(span.scope == PROXY_SCOPE for span in self.spans)
+        return self.root is None and {span.scope for span in self.spans} == {PROXY_SCOPE}
 
     def lead(self, span: Span | Step) -> int:
         """How far a wrong clock dated it ahead of its arrival, from which it then counts."""
         lead = span.start - span.received
         return lead if lead > TOLERATED_LEAD and not self.is_from_file else 0
+
+
+def labels_of(spans: Iterable[Span]) -> list[Labels]:
+    """In order, less those that repeat the last. Comparing labels is far quicker than hashing them."""
+    return [labels for labels, _ in groupby(map(_LABELS, spans))]
 
 
 def known_sum(values: Iterable[int | None]) -> int | None:

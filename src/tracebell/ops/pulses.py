@@ -4,15 +4,16 @@ from typing import Literal
 
 from sqlalchemy import Connection, select
 
-from tracebell.db.database import upsert
 from tracebell.db.schema import pulses
+from tracebell.db.upserts import Upsert
 
 Part = Literal["sweep", "dispatcher", "retention"]
 
+_NOTING = Upsert.replacing(pulses, "at")
+
 
 def note(connection: Connection, part: Part, now: int) -> None:
-    insert = upsert(connection, pulses).values(part=part, at=now)
-    connection.execute(insert.on_conflict_do_update(index_elements=pulses.primary_key, set_={"at": now}))
+    _NOTING.run(connection, [{"part": part, "at": now}])
 
 
 def latest(connection: Connection) -> dict[str, int]:

@@ -2,28 +2,35 @@
 
 import threading
 from collections import OrderedDict
+from collections.abc import Callable, Iterable, Mapping
 from typing import Generic, TypeVar
 
 T = TypeVar("T")
 
 
 class Growing(Generic[T]):
-    def __init__(self, most_weight: int) -> None:
+    def __init__(self, most_weight: int, weigh: Callable[[T], int] = lambda _: 1) -> None:
         self._room = most_weight
-        self._kept: OrderedDict[tuple[int, str], tuple[T, int]] = OrderedDict()
+        self._weigh = weigh
+        self._kept: OrderedDict[tuple[int, str], T] = OrderedDict()
         self._lock = threading.Lock()
 
-    def take(self, project_id: int, trace_id: str) -> T | None:
-        """It is gone from here until it is kept again, so a sweep that fails leaves nothing stale."""
+    def take(self, project_id: int, trace_ids: Iterable[str]) -> dict[str, T]:
+        """They are gone from here until they are kept again, so a sweep that fails leaves nothing stale."""
         with self._lock:
-            value, weight = self._kept.pop((project_id, trace_id), (None, 0))
-            self._room += weight
-        return value
+            return self._take(project_id, trace_ids)
 
-    def keep(self, project_id: int, trace_id: str, value: T, weight: int = 1) -> None:
+    def keep(self, project_id: int, values: Mapping[str, T]) -> None:
         """Those that were kept longest ago make room."""
         with self._lock:
-            self._room += self._kept.pop((project_id, trace_id), (None, 0))[1] - weight
-            self._kept[project_id, trace_id] = value, weight
+            self._take(project_id, values)
+            for trace_id, value in values.items():
+                self._kept[project_id, trace_id] = value
+            self._room -= sum(map(self._weigh, values.values()))
             while self._room < 0:
-                self._room += self._kept.popitem(last=False)[1][1]
+                self._room += self._weigh(self._kept.popitem(last=False)[1])
+
+    def _take(self, project_id: int, trace_ids: Iterable[str]) -> dict[str, T]:
+        taken = {each: value for each in trace_ids if (value := self._kept.pop((project_id, each), None)) is not None}
+        self._room += sum(map(self._weigh, taken.values()))
+        return taken

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import NamedTuple
 
-from msgspec.structs import replace
+from msgspec.structs import astuple, replace
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 from sqlalchemy import Connection
 
@@ -28,10 +28,18 @@ log = logging.getLogger(__name__)
 
 
 class Known(NamedTuple):
-    """The previews of a run that is still growing, which hold until other spans can supply them."""
+    """The previews of a run that is still growing. Each holds until other spans can supply it."""
 
     sources: Sources
     previews: Previews
+
+    def unread(self, sources: Sources) -> Sources:
+        return Sources(*[[] if new == old else new for new, old in zip(sources, self.sources, strict=True)])
+
+    def updated(self, sources: Sources, read: Previews) -> "Known":
+        """`read` comes from the unread sources."""
+        choices = zip(sources, self.sources, astuple(read), astuple(self.previews), strict=True)
+        return Known(sources, Previews(*[kept if new == old else fresh for new, old, fresh, kept in choices]))
 
 
 def with_previews(
@@ -41,14 +49,24 @@ def with_previews(
     traces: Sequence[Trace],
     remembered: Growing[Known] | None = None,
 ) -> list[Trace]:
-    sources = {trace.trace_id: Sources.of(trace) for trace in traces if trace.outcome}
-    found = {trace_id: NO_PREVIEWS for trace_id, own in sources.items() if not any(own)}
-    for trace in traces:
-        known = remembered and remembered.take(project_id, trace.trace_id)
-        if known and not trace.finished and known.sources == sources.get(trace.trace_id):
-            found[trace.trace_id] = known.previews
-    unread = [trace for trace in traces if trace.outcome and trace.trace_id not in found]
-    for some in filling(MOST_BYTES_AT_ONCE, _with_content(connection, spans, project_id, unread), _unpacked_size):
+    runs = {trace.trace_id: trace for trace in traces if trace.outcome}
+    sources = {trace_id: Sources.of(trace) for trace_id, trace in runs.items()}
+    known = remembered.take(project_id, runs) if remembered else {}
+    changed = {each: own for each, own in sources.items() if each not in known or known[each].sources != own}
+    unread = {each: known[each].unread(own) if each in known else own for each, own in changed.items()}
+    read = dict(_read(connection, spans, project_id, [runs[each] for each, own in unread.items() if any(own)], unread))
+    for trace_id, own in changed.items():
+        previews = read.get(trace_id, NO_PREVIEWS)
+        known[trace_id] = known[trace_id].updated(own, previews) if trace_id in known else Known(own, previews)
+    if remembered:
+        remembered.keep(project_id, {each: known[each] for each, trace in runs.items() if not trace.finished})
+    return [replace(trace, previews=known[trace.trace_id].previews) if trace.outcome else trace for trace in traces]
+
+
+def _read(
+    connection: Connection, spans: SpanStore, project_id: int, traces: Sequence[Trace], sources: Mapping[str, Sources]
+) -> Iterator[tuple[str, Previews]]:
+    for some in filling(MOST_BYTES_AT_ONCE, _with_content(connection, spans, project_id, traces), _unpacked_size):
         recorded = {}
         for trace, packed in some:
             own = sources[trace.trace_id]
@@ -58,11 +76,7 @@ def with_previews(
                 read = partial(spans.read_content, connection, project_id, trace.trace_id)
                 blocks = filter(None, map(read, own.span_ids))
             recorded[trace.trace_id] = dict(recorded_in(blocks, own.span_ids, own.only_answering))
-        found |= {trace_id: previews_of(trace_id, sources[trace_id], held) for trace_id, held in recorded.items()}
-    for trace in traces:
-        if remembered and trace.outcome and not trace.finished:
-            remembered.keep(project_id, trace.trace_id, Known(sources[trace.trace_id], found[trace.trace_id]))
-    return [replace(trace, previews=found[trace.trace_id]) if trace.outcome else trace for trace in traces]
+        yield from [(each, previews_of(each, sources[each], held)) for each, held in recorded.items()]
 
 
 def _with_content(

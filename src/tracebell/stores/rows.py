@@ -21,10 +21,8 @@ class Derived(NamedTuple):
 
     @classmethod
     def of(cls, trace: Trace) -> "Derived":
-        row, calls = TraceRow.of(trace), trace.calls
-        firsts = {(call.llm.model,) if call.llm else call.name: call.span_id for call in reversed(calls)}
-        first_ids = set(firsts.values())
-        return cls(row, [CallRow.of(call, row, trace.lead(call), call.span_id in first_ids) for call in calls])
+        row = TraceRow.of(trace)
+        return cls(row, CallRow.all_of(trace, row))
 
 
 def column_of(field: Field) -> Column[Any]:

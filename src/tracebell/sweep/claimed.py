@@ -56,14 +56,17 @@ def _facts(
     connection: Connection, spans: SpanStore, project_id: int, claims: Sequence[due.Claim], growing: Growing[Unpacked]
 ) -> dict[str, list[Span]]:
     """The blocks that the last sweep of a trace unpacked are not unpacked again."""
-    packed, found = spans.read_packed_facts(connection, project_id, [claim.trace_id for claim in claims]), {}
+    trace_ids = [claim.trace_id for claim in claims]
+    packed, earlier = spans.read_packed_facts(connection, project_id, trace_ids), growing.take(project_id, trace_ids)
+    found, unfinished = {}, {}
     for claim in claims:
-        last = growing.take(project_id, claim.trace_id)
+        last = earlier.get(claim.trace_id)
         if blocks := packed.get(claim.trace_id):
             done, own = last if last and blocks[: len(last.blocks)] == last.blocks else ([], [])
             own = found[claim.trace_id] = own + [span for facts in blocks[len(done) :] for span in unpack_facts(facts)]
             if not claim.quiet and all(span.parent_id for span in own):
-                growing.keep(project_id, claim.trace_id, Unpacked(blocks, own), len(own))
+                unfinished[claim.trace_id] = Unpacked(blocks, own)
+    growing.keep(project_id, unfinished)
     return found
 
 

@@ -122,8 +122,7 @@ def mark(connection: Connection, project_id: int, arrivals: Sequence[Arrival], n
         {"trace_id": trace_id, "start": start, "arrivals": count, **shared}
         for trace_id, start, count in sorted(arrivals)
     ]
-    if rows:
-        _marking(connection.dialect.name).run_for_each(connection, rows)
+    _marking(connection.dialect.name).run_for_each(connection, rows)
 
 
 def arrived(connection: Connection, project_id: int, trace_ids: Sequence[str]) -> dict[str, int]:

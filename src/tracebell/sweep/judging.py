@@ -50,7 +50,7 @@ class TraceJudge:
         self._clock = clock
         self._rules = [(detector.name, rule) for detector in detectors for rule in detector.trace_rules]
         self._baselines = baselines
-        self._unpacked = Growing[claimed.Unpacked](MOST_SPANS_REMEMBERED)
+        self._unpacked = Growing[claimed.Unpacked](MOST_SPANS_REMEMBERED, lambda each: len(each.spans))
         self._previews = Growing[Known](MOST_PREVIEWS_REMEMBERED)
 
     def judge(self, project_id: int, claims: list[due.Claim], claimed_at: int) -> None:
@@ -71,9 +71,8 @@ class TraceJudge:
             for trace_id, _, quiet, *_ in claims
             if trace_id in stored
         }
-        for trace in traces.values():
-            if trace.counted_start < claimed_at - project.retention_days * DAY + HOUR:  # its content may have expired
-                self._previews.take(project_id, trace.trace_id)
+        may_have_expired = claimed_at - project.retention_days * DAY + HOUR
+        self._previews.take(project_id, [t.trace_id for t in traces.values() if t.counted_start < may_have_expired])
         with self._database.read() as connection:
             previewed = with_previews(connection, self._spans, project_id, list(traces.values()), self._previews)
         traces = {trace.trace_id: trace for trace in previewed}

@@ -4,11 +4,12 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from sqlalchemy import Connection, case, select
+from sqlalchemy import Connection, bindparam, case, select
 
 from tracebell.clock import DAY, MINUTE
-from tracebell.db.database import greatest, upsert
+from tracebell.db.database import greatest
 from tracebell.db.schema import late_exports
+from tracebell.db.upserts import Changes, Columns, Upsert
 from tracebell.detectors.past import LATEST_EXPORT
 from tracebell.model.project import LONGEST_INTERVAL_MINUTES
 from tracebell.model.trace import Trace
@@ -34,18 +35,20 @@ class LateExport(NamedTuple):
     swept_at: int
 
 
+def _merged(old: Columns, new: Columns) -> Changes:
+    is_another = new.received > old.received + MINUTE  # one export may be swept in many batches
+    changes = {name: greatest(old[name], new[name]) for name in ("received", "delay", "newest", "swept_at")}
+    return changes | {name: case((is_another, new[name]), else_=changes[name]) for name in ("delay", "newest")}
+
+
+_NOTING = Upsert(late_exports, _merged, lambda old, new: (new.received > old.received) | (new.newest > old.newest))
+_EXPIRING = late_exports.delete().filter_by(project_id=bindparam("project")).where(_columns.received < bindparam("by"))
+
+
 def note(connection: Connection, project_id: int, traces: Iterable[Trace], now: int) -> None:
-    if rows := [each._asdict() for each in sorted(_late_exports(traces, now))]:
-        insert = upsert(connection, late_exports).values(project_id=project_id)
-        old, new = _columns, insert.excluded
-        is_another = new.received > old.received + MINUTE  # one export may be swept in many batches
-        changes = {name: greatest(old[name], new[name]) for name in ("received", "delay", "newest", "swept_at")}
-        changes |= {name: case((is_another, new[name]), else_=changes[name]) for name in ("delay", "newest")}
-        is_news = (new.received > old.received) | (new.newest > old.newest)
-        connection.execute(
-            insert.on_conflict_do_update(index_elements=late_exports.primary_key, set_=changes, where=is_news), rows
-        )
-        connection.execute(late_exports.delete().filter_by(project_id=project_id).where(old.received < now - KEPT_FOR))
+    if rows := [{"project_id": project_id, **each._asdict()} for each in sorted(_late_exports(traces, now))]:
+        _NOTING.run(connection, rows)
+        connection.execute(_EXPIRING, {"project": project_id, "by": now - KEPT_FOR})
 
 
 def of(connection: Connection, project_id: int) -> list[LateExport]:
@@ -63,9 +66,9 @@ def _late_exports(traces: Iterable[Trace], now: int) -> Iterator[LateExport]:
     late: dict[tuple[str, str], list[tuple[int, int]]] = defaultdict(list)
     timely: dict[tuple[str, str], int] = defaultdict(int)
     for trace in traces:
-        source = (trace.labels.environment or "").lower(), trace.runner
+        source = trace.environment_key, trace.runner
         # A framework may hold a run's spans until the run ends, which makes none of them late.
-        end, received = max([span.end for span in trace.spans]), max([span.received for span in trace.spans])
+        end, received = trace.end, trace.received
         if trace.is_from_file or not trace.outcome or received - end > LATEST_EXPORT:
             continue
         if received - end > LATE_AFTER:

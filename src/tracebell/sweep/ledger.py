@@ -7,23 +7,27 @@ changes nothing. Every write here needs the project's lane of incidents, or no l
 import json
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
-from functools import cache
 from hashlib import blake2b
 from operator import sub
 from typing import NamedTuple
 
 from msgspec import msgpack
-from sqlalchemy import Connection, Insert, bindparam, select
+from sqlalchemy import Connection, literal_column, select
 
-from tracebell.db.database import delete_rows, insert_rows, upsert_in
-from tracebell.db.prepared import TraceLookup
+from tracebell.db.database import delete_rows, insert_rows
+from tracebell.db.prepared import Prepared, TraceLookup, has_key
 from tracebell.db.sums import capped_change, capped_plus, capped_total
 from tracebell.db.sweep_schema import ledger_entries, ledger_lines
+from tracebell.db.upserts import Upsert
 from tracebell.model.ledger import Amounts, Entry, Line, added
 from tracebell.model.trace import Trace
 
 _lines, _entries = ledger_lines.c, ledger_entries.c
 _ENTRIES = TraceLookup(select(*_entries["digest", "entry", "closed_at"]), _entries.project_id, _entries.digest)
+_MOVING = Upsert(ledger_lines, lambda old, new: {name: capped_plus(old[name], new[name]) for name in Amounts._fields})
+_DROPPING_IF_EMPTY = Prepared(
+    ledger_lines.delete().where(*has_key(ledger_lines)).filter_by(runs=literal_column("0"), calls=literal_column("0"))
+)
 _decode = msgpack.Decoder(Entry).decode
 
 
@@ -100,13 +104,6 @@ def _replace(connection: Connection, project_id: int, new: Mapping[str, Posted],
     insert_rows(connection, ledger_entries, rows)
 
 
-@cache
-def _moving(dialect: str) -> Insert:
-    insert = upsert_in(dialect, ledger_lines)
-    sums = {name: capped_plus(_lines[name], insert.excluded[name]) for name in Amounts._fields}
-    return insert.on_conflict_do_update(index_elements=ledger_lines.primary_key, set_=sums)
-
-
 def _move(connection: Connection, project_id: int, moves: Mapping[Line, Amounts]) -> None:
     rows = [
         {"project_id": project_id, "digest": _digest(json.dumps(line[1:])), **line._asdict()}
@@ -114,13 +111,10 @@ def _move(connection: Connection, project_id: int, moves: Mapping[Line, Amounts]
         for line, change in moves.items()
         if any(change)
     ]
-    if not rows:
-        return
-    connection.execute(_moving(connection.dialect.name), rows)
+    _MOVING.run(connection, rows)
     # A late span can move a run to another agent or day, and leave its first line empty.
-    if shrunk := [{"of_day": row["day"], "of": row["digest"]} for row in rows if row["runs"] < 0 or row["calls"] < 0]:
-        empty = ledger_lines.delete().filter_by(project_id=project_id, runs=0, calls=0)
-        connection.execute(empty.filter_by(day=bindparam("of_day"), digest=bindparam("of")), shrunk)
+    shrunk = [row for row in rows if row["runs"] < 0 or row["calls"] < 0]
+    _DROPPING_IF_EMPTY.run_for_each(connection, shrunk)
 
 
 def _digest(text: str) -> bytes:

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, bindparam, select
 
 from tracebell.accounts import projects
 from tracebell.db import schema
@@ -10,6 +10,12 @@ from tracebell.db.prepared import Prepared
 from tracebell.db.schema import repricings
 
 _ALL = Prepared(select(repricings))
+_AT_NEW_PRICES = Prepared(
+    select(repricings.c.project_id)
+    .filter_by(project_id=bindparam("project"))
+    .join(schema.projects)
+    .where(schema.projects.c.repriced_at == repricings.c.began_at)
+)
 
 
 class Repricing(NamedTuple):
@@ -33,9 +39,7 @@ def under_way(connection: Connection) -> dict[int, Repricing]:
 
 def moves_prices(connection: Connection, project_id: int) -> bool:
     """An upgrade has rows derived anew in the same way, but at the prices that they had."""
-    owner = schema.projects.c
-    query = select(repricings.c.project_id).join(schema.projects).where(owner.repriced_at == repricings.c.began_at)
-    return connection.scalar(query.where(owner.id == project_id)) is not None
+    return bool(_AT_NEW_PRICES.rows(connection, {"project": project_id}))
 
 
 def advance(connection: Connection, project_id: int, repricing: Repricing, reached: tuple[int, str] | None) -> None:

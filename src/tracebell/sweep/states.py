@@ -4,12 +4,13 @@ from collections.abc import Collection, Sequence
 from functools import cache
 from typing import NamedTuple
 
-from sqlalchemy import Connection, Insert, bindparam, func, literal_column, select
+from sqlalchemy import Connection, bindparam, func, literal_column, select
 
 from tracebell.clock import END_OF_TIME, SECOND
-from tracebell.db.database import greatest, upsert, upsert_in
+from tracebell.db.database import greatest, upsert
 from tracebell.db.prepared import Prepared
 from tracebell.db.schema import detector_errors, projects, sweep_states
+from tracebell.db.upserts import Upsert
 
 WINDOW_INTERVAL = 20 * SECOND
 SHORTEST_INTERVAL = 4 * SECOND
@@ -22,6 +23,9 @@ _DUE = select(projects.c.id).outerjoin(sweep_states).where(bindparam("now") >= _
 _ANY_DUE = Prepared(select(literal_column("1")).where(_DUE.exists()))
 _CHANGES = select(_states.project_id, _states.changed_at).where(
     _states.changed_at.is_not(None), _states.project_id.in_(bindparam("ids"))
+)
+_CHANGING = Upsert(
+    sweep_states, lambda old, new: {"changed_at": greatest(new.changed_at, func.coalesce(old.changed_at, 0) + 1)}
 )
 _is_own = _states.project_id == bindparam("project")
 _COSTS_JUDGED_UNTIL = select(_states.costs_judged_until).where(_is_own)
@@ -86,14 +90,7 @@ def note_windows_swept(connection: Connection, project_ids: Collection[int], now
 
 def note_change(connection: Connection, project_id: int, now: int) -> None:
     """Goes after every change of its history that a window rule could notice."""
-    connection.execute(_changing(connection.dialect.name), {"project_id": project_id, "changed_at": now})
-
-
-@cache
-def _changing(dialect: str) -> Insert:
-    insert = upsert_in(dialect, sweep_states)
-    later = greatest(insert.excluded.changed_at, func.coalesce(_states.changed_at, 0) + 1)
-    return insert.on_conflict_do_update(index_elements=sweep_states.primary_key, set_={"changed_at": later})
+    _CHANGING.run(connection, [{"project_id": project_id, "changed_at": now}])
 
 
 def changes(connection: Connection, project_ids: Collection[int]) -> dict[int, int]:
@@ -137,13 +134,9 @@ def _set(connection: Connection, project_id: int, **values: int) -> None:
 
 
 def _set_each(connection: Connection, project_ids: Collection[int], **values: int) -> None:
-    if rows := [{"project_id": project_id, **values} for project_id in sorted(project_ids)]:
-        connection.execute(_setting(connection.dialect.name, tuple(values)), rows)
+    _setting(*values).run(connection, [{"project_id": project_id, **values} for project_id in sorted(project_ids)])
 
 
 @cache
-def _setting(dialect: str, names: tuple[str, ...]) -> Insert:
-    """Kept, since building it takes longer than running it."""
-    insert = upsert_in(dialect, sweep_states)
-    changes = {name: insert.excluded[name] for name in names}
-    return insert.on_conflict_do_update(index_elements=sweep_states.primary_key, set_=changes)
+def _setting(*names: str) -> Upsert:
+    return Upsert.replacing(sweep_states, *names)

@@ -39,7 +39,7 @@ def name_of(spans: list[Span]) -> str | None:
 
 def steps_by_agent(spans: list[Span], steps: list[Step], root: Span | None) -> list[list[Step]]:
     """Each agent span's own steps. None where one agent has them all."""
-    if all(span.kind is not _AGENT or span is root for span in spans):
+    if not [span for span in spans if span.kind is _AGENT and span is not root]:
         return []
     ancestry, own = Ancestry(spans), defaultdict(list)
     for step in steps:

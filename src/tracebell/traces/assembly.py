@@ -10,8 +10,8 @@ from tracebell.model.outcome import Outcome
 from tracebell.model.reports import POSTED_SCOPE, is_report
 from tracebell.model.rows import TraceRow
 from tracebell.model.sizes import MAX_DURATION
-from tracebell.model.span import PROXY_SCOPE, Kind, Labels, Span, fill_gaps
-from tracebell.model.trace import FINISHES_AFTER, Step, Trace, known_sum
+from tracebell.model.span import LIVEKIT_SCOPE, PROXY_SCOPE, SPRING_SCOPE, Kind, Labels, Span, fill_gaps
+from tracebell.model.trace import FINISHES_AFTER, Step, Trace, known_sum, labels_of
 from tracebell.traces import agents
 from tracebell.traces.executions import join_executions
 from tracebell.traces.outcomes import end_of
@@ -25,9 +25,12 @@ from tracebell.traces.streams import join_streams
 from tracebell.traces.wrappers import unwrap
 
 _IN_TIME = attrgetter("start", "end", "span_id")
+_KEY_AGENT = attrgetter("key_agent")
 _OF_RUNS = frozenset(Kind) - {Kind.TASK, Kind.OTHER}
 _OUTSIDERS = (PROXY_SCOPE, POSTED_SCOPE)
-_LLM, _EMBEDDING = Kind.LLM, Kind.EMBEDDING  # reaching a member through its enum is slow
+_LLM, _EMBEDDING, _AGENT = Kind.LLM, Kind.EMBEDDING, Kind.AGENT  # reaching a member through its enum is slow
+_CORRECTIONS = {LIVEKIT_SCOPE: without_failed_probes, SPRING_SCOPE: with_own_tokens, PROXY_SCOPE: without_refused}
+"""Each gives a trace's calls anew, if the trace has a span of that scope."""
 
 
 def assemble(
@@ -40,7 +43,7 @@ def assemble(
     steps: list[Step] = []
     embeddings: list[Step] = []
     total = None
-    for span in without_refused(with_own_tokens(without_failed_probes(_calls(spans), spans)), spans):
+    for span in _calls(spans):
         if (llm := span.llm) is not None:
             name, cost = span.name, prices.cost(llm, span.start)
             if cost is not None:
@@ -55,11 +58,13 @@ def assemble(
             span.span_id, span.kind, name, start, end, span.received, failed, exact, llm, cost, span.tool, is_guessed
         )
         (embeddings if span.kind is _EMBEDDING else steps).append(step)
-    sums = [] if any(span.kind is _LLM for span in spans) else outermost_usage(spans, prices, bool(embeddings))
+    kinds = {span.kind for span in spans}
+    sums = [] if _LLM in kinds else outermost_usage(spans, prices, bool(embeddings))
     if sums:
         total = known_sum([total, *(each.cost for each in sums)])
-    root = next((span for span in spans if span.parent_id is None and span.scope not in _OUTSIDERS), None)
-    labels, by_agent = _labels(spans, root), agents.steps_by_agent(spans, steps, root)
+    roots = [span for span in spans if span.parent_id is None and span.scope not in _OUTSIDERS]
+    root = roots[0] if roots else None
+    labels, by_agent = _labels(spans, root), agents.steps_by_agent(spans, steps, root) if _AGENT in kinds else []
     trace = Trace(
         trace_id,
         spans,
@@ -74,7 +79,7 @@ def assemble(
         reports=reports,
         sums=sums,
     )
-    if not (steps or any(span.kind in _OF_RUNS or span.ending == "stopped" for span in spans)):
+    if not (steps or kinds & _OF_RUNS or any(span.ending == "stopped" for span in spans)):
         return trace
     outcome, error_type, shown_by = end_of(trace)
     return replace(trace, outcome=outcome, error_type=error_type, ended_by=shown_by)
@@ -95,9 +100,8 @@ def stalled(trace: Trace) -> Trace:
 
 
 def _labels(spans: list[Span], root: Span | None) -> Labels:
-    distinct = dict.fromkeys([span.labels for span in ([root, *spans] if root else spans)])
-    labels = reduce(fill_gaps, distinct)
-    agent = (labels.agent and agents.name_of(spans)) or next((span.key_agent for span in spans if span.key_agent), None)
+    labels = reduce(fill_gaps, dict.fromkeys(labels_of([root, *spans] if root else spans)))
+    agent = (labels.agent and agents.name_of(spans)) or next(filter(None, map(_KEY_AGENT, spans)), None)
     return labels if agent == labels.agent else replace(labels, agent=agent)
 
 
@@ -109,13 +113,16 @@ def _apart_from_reports(spans: list[Span]) -> tuple[list[Span], list[Span]]:
 
 def _calls(spans: list[Span]) -> list[Span]:
     """One span for each LLM, embedding and tool call, in order of time."""
-    joined = join_executions(join_streams(spans))
+    joined, scopes = join_executions(join_streams(spans)), {span.scope for span in spans}
     calls, stacks = unwrap(joined)
-    if _layered(calls, stacks):
-        calls = pair(calls, stacks)
-    elif joined is spans:
-        return calls
-    return sorted(calls, key=_IN_TIME)
+    if len(scopes) > 1 and _layered(calls, stacks):
+        calls = sorted(pair(calls, stacks), key=_IN_TIME)
+    elif joined is not spans:
+        calls = sorted(calls, key=_IN_TIME)
+    for scope, correct in _CORRECTIONS.items():
+        if scope in scopes:
+            calls = correct(calls, spans)
+    return calls
 
 
 def _layered(calls: list[Span], stacks: dict[str, list[Span]]) -> bool:

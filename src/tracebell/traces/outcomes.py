@@ -20,15 +20,18 @@ class End(NamedTuple):
     shown_by: Span | None = None
 
 
+_WENT_WELL, _UNDER_WAY = End(Outcome.OK), End(Outcome.RUNNING)
+
+
 def end_of(trace: Trace) -> End:
     """Any but `stalled`, which takes a baseline to tell."""
     marked = [span for span in trace.spans if span.failed or span.ending or (span.llm and span.llm.cancelled)]
+    if not marked:
+        return _WENT_WELL if trace.finished else _UNDER_WAY
     if stop := next((span for span in marked if span.ending == "stopped"), None):
         return End(Outcome.STOPPED, BREAKER_ERROR, stop)
     if not trace.finished:
-        return End(Outcome.RUNNING)
-    if not marked:
-        return End(Outcome.OK)
+        return _UNDER_WAY
     if trace.root and trace.root.ending in _CALLED_OFF:
         return End(Outcome.CANCELLED)
     if trace.root and _is_one_attempt(trace.root):

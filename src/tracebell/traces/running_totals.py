@@ -5,10 +5,8 @@ from msgspec.structs import replace
 from tracebell.model.span import SPRING_SCOPE, Kind, LlmFacts, Span
 
 
-def with_own_tokens(calls: list[Span]) -> list[Span]:
+def with_own_tokens(calls: list[Span], _: list[Span]) -> list[Span]:
     """`calls` are in order of time. The calls of one loop have one parent."""
-    if not any(call.scope == SPRING_SCOPE for call in calls):
-        return calls
     mended = []
     before: dict[str | None, tuple[LlmFacts, LlmFacts]] = {}
     for call in calls:

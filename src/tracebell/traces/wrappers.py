@@ -39,7 +39,8 @@ def _completed(call: Span, *wrappers: Span) -> Span:
 def _wrappers(spans: list[Span], calls: list[Span]) -> dict[str, Span]:
     """By span id, the wrapper just above each call that has one."""
     parent_ids = {span.parent_id for span in spans}
-    parents = [call for call in calls if call.span_id in parent_ids]
+    if not (parents := [call for call in calls if call.span_id in parent_ids]):
+        return {}
     kinds = {call.kind for call in parents if call.llm}
     tools = [call for call in parents if call.tool]
     has_mcp = bool(tools) and any(map(is_mcp_call, calls))

@@ -8,9 +8,10 @@ from msgspec import Struct, msgpack
 from sqlalchemy import Connection, Select, Table, bindparam, select
 
 from tracebell.clock import DAY, MINUTE
-from tracebell.db.database import chunks, unlocked, upsert
+from tracebell.db.database import chunks, unlocked
 from tracebell.db.proxy_schema import proxy_calls, proxy_links, proxy_traces
 from tracebell.db.sums import capped_change, capped_plus
+from tracebell.db.upserts import Upsert
 
 IDLE = 30 * MINUTE
 MAX_CALLS_PER_KEY = 64
@@ -18,6 +19,10 @@ SPAN_ID_BYTES = 8
 
 _KEPT = 3 * IDLE  # a call is linked when it ends, to what was there when it began
 _JOBS_KEPT_LONGER = DAY
+_COUNTING = Upsert(
+    proxy_traces,
+    lambda old, new: {"calls": old.calls + new.calls, "cost": capped_plus(old.cost, new.cost), "last_at": new.last_at},
+)
 
 
 class PendingTool(Struct, frozen=True, array_like=True):
@@ -105,23 +110,17 @@ class Memory:
             yield from self._connection.execute(_lookup(table), {"project_id": self._project_id, "keys": some}).all()
 
     def _write(self, table: Table, values: dict[bytes, bytes], now: int) -> None:
-        if values:
-            insert = upsert(self._connection, table)
-            changes = {"value": insert.excluded.value, "last_at": insert.excluded.last_at}
-            rows = [{"project_id": self._project_id, "key": k, "value": v, "last_at": now} for k, v in values.items()]
-            self._connection.execute(insert.on_conflict_do_update(index_elements=table.primary_key, set_=changes), rows)
+        rows = [{"project_id": self._project_id, "key": k, "value": v, "last_at": now} for k, v in values.items()]
+        _keeping(table).run(self._connection, rows)
+
+
+@cache
+def _keeping(table: Table) -> Upsert:
+    return Upsert.replacing(table, "value", "last_at")
 
 
 def count_calls(connection: Connection, project_id: int, calls: Counter[str], costs: Counter[str], now: int) -> None:
     """Both are by trace id, and `costs` has every trace. A call in the background gets its cost after its count."""
-    if not costs:
-        return
-    insert, had = upsert(connection, proxy_traces), proxy_traces.c
-    changes = {
-        "calls": had.calls + insert.excluded.calls,
-        "cost": capped_plus(had.cost, insert.excluded.cost),
-        "last_at": now,
-    }
     rows = [
         {
             "project_id": project_id,
@@ -132,7 +131,7 @@ def count_calls(connection: Connection, project_id: int, calls: Counter[str], co
         }
         for trace_id, cost in costs.items()
     ]
-    connection.execute(insert.on_conflict_do_update(index_elements=proxy_traces.primary_key, set_=changes), rows)
+    _COUNTING.run(connection, rows)
 
 
 def expire(connection: Connection, now: int) -> None:

@@ -7,8 +7,9 @@ from typing import NamedTuple
 from msgspec import msgpack
 from sqlalchemy import Connection, select
 
-from tracebell.db.database import chunks, delete_rows, greatest, insert_columns, least, upsert
+from tracebell.db.database import chunks, delete_rows, greatest, insert_columns, least
 from tracebell.db.prepared import TraceLookup
+from tracebell.db.upserts import Upsert
 from tracebell.model.fields import fields_of
 from tracebell.model.rows import CallRow, TraceRow
 from tracebell.stores.rows import Derived, from_stored, stored_columns
@@ -18,6 +19,13 @@ from tracebell.stores.sql.schema import calls, hourly_values, releases, traces
 
 _TRACE_FIELDS, _CALL_FIELDS = traces.c[tuple(fields_of(TraceRow))], calls.c[tuple(fields_of(CallRow))]
 _PLACES = TraceLookup(select(*traces.c["trace_id", "swept_at", "id"]), traces.c.project_id, traces.c.trace_id)
+_WIDENING = Upsert(
+    releases,
+    lambda old, new: {
+        "first_seen": least(old.first_seen, new.first_seen),
+        "last_seen": greatest(old.last_seen, new.last_seen),
+    },
+)
 
 
 class Written(NamedTuple):
@@ -116,15 +124,8 @@ def _note_releases(connection: Connection, project_id: int, rows: Sequence[Trace
     for row in rows:
         if row.release:
             starts[row.release].append(row.start)
-    if starts:
-        insert = upsert(connection, releases)
-        old, new = releases.c, insert.excluded
-        widened = {
-            "first_seen": least(old.first_seen, new.first_seen),
-            "last_seen": greatest(old.last_seen, new.last_seen),
-        }
-        seen = [
-            {"project_id": project_id, "name": name, "first_seen": min(times), "last_seen": min(max(times), now)}
-            for name, times in sorted(starts.items())
-        ]
-        connection.execute(insert.on_conflict_do_update(index_elements=releases.primary_key, set_=widened), seen)
+    seen = [
+        {"project_id": project_id, "name": name, "first_seen": min(times), "last_seen": min(max(times), now)}
+        for name, times in sorted(starts.items())
+    ]
+    _WIDENING.run(connection, seen)

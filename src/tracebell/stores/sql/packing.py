@@ -10,6 +10,7 @@ from sqlalchemy import Connection, bindparam, func, literal_column, select
 
 from tracebell.batching import filling
 from tracebell.db.database import Database, Lane, chunks
+from tracebell.db.prepared import Prepared
 from tracebell.model.block import MAX_SPANS_PER_BLOCK
 from tracebell.stores.blocks import HEADER_BYTES, joined, unpacked_size
 from tracebell.stores.sql.schema import blocks_lookup, span_blocks
@@ -27,9 +28,15 @@ _HEADS = blocks_lookup(
 )
 _INTACT = _blocks.project_id == bindparam("project"), _blocks.trace_id == bindparam("trace"), _HAS_CONTENT
 # The last block takes in the others, so that spans keep the order in which they came.
-_GROW = span_blocks.update().where(*_INTACT, _blocks.id == bindparam("last"), _blocks.facts == bindparam("own_facts"))
+_GROW = Prepared(
+    span_blocks.update()
+    .where(*_INTACT, _blocks.id == bindparam("last"), _blocks.facts == bindparam("own_facts"))
+    .values({name: bindparam(name) for name in ("span_count", "dated", "format", "facts", "content")})
+)
 # Each by its id, since on PostgreSQL a block that commits late can appear between them.
-_REMOVE = span_blocks.delete().where(*_INTACT, _blocks.id == bindparam("piece"), _blocks.span_count == bindparam("own"))
+_REMOVE = Prepared(
+    span_blocks.delete().where(*_INTACT, _blocks.id == bindparam("piece"), _blocks.span_count == bindparam("own"))
+)
 
 
 class _Piece(NamedTuple):
@@ -52,7 +59,7 @@ def pack(database: Database, project_id: int, trace_ids: Sequence[str]) -> None:
         for some in filling(MOST_BYTES_AT_ONCE, groups, lambda group: sum([piece.size for piece in group])):
             places, grown = _joined(reading, project_id, some)
             with suppress(_Overtaken), database.write(Lane.DERIVED_ROWS, project_id) as connection:
-                changed = connection.execute(_REMOVE, places).rowcount + connection.execute(_GROW, grown).rowcount
+                changed = _REMOVE.run_for_each(connection, places) + _GROW.run_for_each(connection, grown)
                 if changed != sum(map(len, some)):
                     raise _Overtaken
 

@@ -9,11 +9,13 @@ from operator import attrgetter
 from typing import Any, Generic
 
 from msgspec import msgpack
-from sqlalchemy import ColumnElement, Connection, Insert, bindparam, case, func
+from sqlalchemy import ColumnElement, Connection, case, func, literal_column
 
 from tracebell.clock import HOUR
-from tracebell.db.database import greatest, total, upsert_in
+from tracebell.db.database import greatest, total
+from tracebell.db.prepared import Prepared, has_key
 from tracebell.db.sums import capped_change, capped_plus, capped_total
+from tracebell.db.upserts import Upsert
 from tracebell.model.fields import Trait, fields_of, names_with
 from tracebell.model.history import COUNT, Every, Figure, Grouping
 from tracebell.model.scope import Among, Row, Scope
@@ -88,7 +90,7 @@ class Changes(Generic[Row]):
     def store(self, connection: Connection, project_id: int) -> None:
         if not self._sums:
             return
-        table, dimensions = ROLL_UPS[self._of], names_with(self._of, Trait.DIMENSION)
+        dimensions = names_with(self._of, Trait.DIMENSION)
         rows: list[dict[str, Any]] = []
         for (hour, values), sums in self._sums.items():
             labels = dict(zip(dimensions, values, strict=True))
@@ -96,20 +98,22 @@ class Changes(Generic[Row]):
             changes = {name: capped_change(change) for name, change in sums.items()}
             rows.append(key | labels | changes | {"stamp": secrets.randbits(_STAMP_BITS)})
         rows.sort(key=lambda row: (row["hour"], row["digest"]))
-        connection.execute(_adding(connection.dialect.name, self._of, tuple(sums)), rows)
-        if shrunk := [{"at": row["hour"], "of": row["digest"]} for row in rows if row["row_count"] <= 0]:
-            empty = table.delete().filter_by(project_id=project_id, hour=bindparam("at"), digest=bindparam("of"))
-            connection.execute(empty.where(table.c.row_count <= 0), shrunk)
+        _adding(self._of, tuple(sums)).run(connection, rows)
+        _dropping_if_empty(self._of).run_for_each(connection, [row for row in rows if row["row_count"] <= 0])
 
 
 @cache
-def _adding(dialect: str, of: type, sums: tuple[str, ...]) -> Insert:
-    """Kept, since building it takes longer than running it."""
-    table, peaks = ROLL_UPS[of], names_with(of, Trait.PEAK)
-    insert = upsert_in(dialect, table)
-    new = insert.excluded
-    changes = {name: (greatest if name in peaks else capped_plus)(table.c[name], new[name]) for name in sums}
-    return insert.on_conflict_do_update(index_elements=table.primary_key, set_=changes | {"stamp": new.stamp})
+def _adding(of: type, sums: tuple[str, ...]) -> Upsert:
+    ways = {name: greatest if name in names_with(of, Trait.PEAK) else capped_plus for name in sums}
+    return Upsert(
+        ROLL_UPS[of], lambda old, new: {name: ways[name](old[name], new[name]) for name in sums} | {"stamp": new.stamp}
+    )
+
+
+@cache
+def _dropping_if_empty(of: type) -> Prepared:
+    table = ROLL_UPS[of]
+    return Prepared(table.delete().where(*has_key(table), table.c.row_count <= literal_column("0")))
 
 
 def _digest(dimensions: dict[str, Any]) -> bytes:

@@ -7,7 +7,8 @@ from typing import Any
 from sqlalchemy import ColumnElement, Connection, func, literal_column, select
 
 from tracebell.clock import HOUR, floor
-from tracebell.db.database import greatest, upsert
+from tracebell.db.database import greatest
+from tracebell.db.upserts import Upsert
 from tracebell.model.rows import TraceRow, split_tags
 from tracebell.model.scope import Among, AtLeast, Mentions, Scope, Tagged
 from tracebell.stores.queries import Query, RowHistory, meeting, number, within
@@ -16,6 +17,7 @@ from tracebell.stores.sql.schema import ROLL_UPS, ROW_TABLES, hourly_tags
 
 _INDEXED = ("trace_id", "session_id", "user_id")
 _FAILED = Among("failed", (True,))
+_RAISING = Upsert(hourly_tags, lambda old, new: {"dearest": greatest(old.dearest, new.dearest)})
 
 
 def note(connection: Connection, project_id: int, rows: Iterable[TraceRow]) -> None:
@@ -28,11 +30,8 @@ def note(connection: Connection, project_id: int, rows: Iterable[TraceRow]) -> N
     for (hour, tags), cost in alike.items():
         for tag in split_tags(tags):  # the empty one among them stands for any trace
             dearest[tag, hour] = max(dearest.get((tag, hour), 0), cost)
-    if dearest:
-        insert = upsert(connection, hourly_tags).values(project_id=project_id)
-        raised = {"dearest": greatest(hourly_tags.c.dearest, insert.excluded.dearest)}
-        noted = [{"tag": tag, "hour": hour, "dearest": cost} for (tag, hour), cost in sorted(dearest.items())]
-        connection.execute(insert.on_conflict_do_update(index_elements=hourly_tags.primary_key, set_=raised), noted)
+    noted = [{"tag": tag, "hour": hour, "dearest": cost} for (tag, hour), cost in sorted(dearest.items())]
+    _RAISING.run(connection, [{"project_id": project_id, **each} for each in noted])
 
 
 def stretches(history: RowHistory, scope: Scope[Any]) -> list[tuple[int, int]]:

@@ -33,7 +33,7 @@ class SqlSpanStore:
 
     def __init__(self, database: Database) -> None:
         self._database = database
-        self._written = Growing[derived.Written](MOST_ROWS_REMEMBERED)
+        self._written = Growing[derived.Written](MOST_ROWS_REMEMBERED, lambda each: 1 + len(each.rows.calls))
 
     def catch_up(self, seconds: float | None = None) -> None:
         """A read sees every earlier commit."""
@@ -76,16 +76,15 @@ class SqlSpanStore:
         return removal.expired(connection, project_id, before, limit)
 
     def replace_derived(self, project_id: int, traces: Sequence[Trace], swept_at: int) -> None:
-        rows = [Derived.of(trace) for trace in traces]
-        earlier = {each.trace_id: last for each in traces if (last := self._written.take(project_id, each.trace_id))}
+        trace_ids, rows = [trace.trace_id for trace in traces], [Derived.of(trace) for trace in traces]
+        earlier = self._written.take(project_id, trace_ids)
         with self._database.write(Lane.DERIVED_ROWS, project_id) as connection:
             # One that was erased meanwhile gets no rows, which would stay for good if the worker died next.
-            present = {row[0].hex() for row in _PRESENT.rows(connection, project_id, [t.trace_id for t in traces])}
+            present = {row[0].hex() for row in _PRESENT.rows(connection, project_id, trace_ids)}
             living = [each for each in rows if each.trace.trace_id in present]
             derived.replace(connection, project_id, living, swept_at, earlier)
-        for trace, own in zip(traces, rows, strict=True):
-            if not trace.finished:
-                self._written.keep(project_id, trace.trace_id, derived.Written(own, swept_at), 1 + len(own.calls))
+        growing = [own for trace, own in zip(traces, rows, strict=True) if not trace.finished]
+        self._written.keep(project_id, {own.trace.trace_id: derived.Written(own, swept_at) for own in growing})
 
     def pack(self, project_id: int, trace_ids: Sequence[str]) -> None:
         packing.pack(self._database, project_id, trace_ids)

@@ -12,12 +12,15 @@ from msgspec import msgpack
 from sqlalchemy import Connection, select
 
 from tracebell.clock import HOUR
-from tracebell.db.database import Database, Lane, chunks, total, upsert
+from tracebell.db.database import Database, Lane, chunks, total
+from tracebell.db.upserts import Upsert
 from tracebell.model.distribution import ValueCounts
 from tracebell.model.scope import Scope
 from tracebell.stores.queries import Counted, RowHistory, within
 from tracebell.stores.span_store import Remembered
 from tracebell.stores.sql.schema import ROLL_UPS, hourly_values
+
+KEEPING = Upsert.replacing(hourly_values, "stamps", "value_counts")
 
 _MANY = 100  # samples in an hour; fewer are cheap to count again, and a few more could change the verdict
 _encode = msgpack.Encoder(enc_hook=array.tolist).encode
@@ -62,10 +65,7 @@ class ValueCache:
             for hour, (stamp, counts) in sorted(counted.items())
             if current.get(hour) == stamp
         ]
-        if rows:
-            insert = upsert(connection, hourly_values)
-            newer = {name: insert.excluded[name] for name in ("stamps", "value_counts")}
-            connection.execute(insert.on_conflict_do_update(index_elements=hourly_values.primary_key, set_=newer), rows)
+        KEEPING.run(connection, rows)
 
 
 def _compact(counts: Counted) -> Counted:

@@ -9,12 +9,13 @@ import zstandard
 from sqlalchemy import Connection, select
 
 from tracebell.clock import HOUR, floor
-from tracebell.db.database import Database, Lane, chunks, total, upsert
+from tracebell.db.database import Database, Lane, chunks, total
 from tracebell.model.rows import TraceRow
 from tracebell.model.scope import Mentions, Scope, traces_of
 from tracebell.stores.mentions import has_id_start
 from tracebell.stores.queries import Query, RowHistory, within
 from tracebell.stores.sql.schema import hourly_traces, hourly_values, traces
+from tracebell.stores.sql.value_cache import KEEPING
 
 BUSY_HOUR = 50
 """Traces. Fewer are cheap to read."""
@@ -71,10 +72,7 @@ def _gather_hour(database: Database, project_id: int, hour: int, stamp: int) -> 
     found = {"stamps": stamp, "value_counts": zstandard.compress(" ".join(words).encode())}
     with database.write(Lane.DERIVED_ROWS, project_id) as connection:
         if [row[1] for row in connection.execute(_stamps(scope))] == [stamp]:  # or they may be an erased run's words
-            insert = upsert(connection, hourly_values).values(project_id=project_id, question=_QUESTION, hour=hour)
-            connection.execute(
-                insert.values(found).on_conflict_do_update(index_elements=hourly_values.primary_key, set_=found)
-            )
+            KEEPING.run(connection, [{"project_id": project_id, "question": _QUESTION, "hour": hour, **found}])
 
 
 def _stamps(scope: Scope[TraceRow]) -> Query:

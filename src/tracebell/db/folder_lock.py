@@ -14,7 +14,7 @@ from pathlib import Path
 
 from tracebell.errors import Unavailable
 
-_RETRY_SECONDS = 0.005
+_RETRY_SECONDS = 0.001
 
 
 @contextmanager

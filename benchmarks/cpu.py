@@ -12,7 +12,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 
 PAUSE_SECONDS = 3  # longer than a trace takes to settle
 YARDSTICK_REQUESTS = 60
-PIECES = 20
+PIECE_SPANS = 100
 SHORT_TRACE = 1_000
 MOST_GROWTH = 15
 
@@ -52,8 +52,8 @@ def one_trace(length: int) -> Rounds:
     root, calls = spans[-1], [span for span in spans if span.parent_span_id][: length - 1]
     for span in calls:
         span.trace_id, span.parent_span_id = root.trace_id, root.span_id
-    ordered, size = [*sorted(calls, key=lambda span: span.end_time_unix_nano), root], length // PIECES
-    return [[workload.request_of(ordered[first : first + size])] for first in range(0, length, size)]
+    ordered = [*sorted(calls, key=lambda span: span.end_time_unix_nano), root]
+    return [[workload.request_of(ordered[first : first + PIECE_SPANS])] for first in range(0, length, PIECE_SPANS)]
 
 
 def measure() -> None:
@@ -73,6 +73,4 @@ def measure() -> None:
             report.figure(f"disk a span, {shape}", f"{disk:.0f} bytes", f"{most_bytes}", holds=disk <= most_bytes)
     short, long = (cost_of(one_trace(length)).seconds for length in (SHORT_TRACE, 10 * SHORT_TRACE))
     value = f"{long:.2f} s against {short:.2f} s, {long / short:.1f} times"
-    report.figure(
-        f"ten times the spans, in {PIECES} pieces", value, f"{MOST_GROWTH}", holds=long <= MOST_GROWTH * short
-    )
+    report.figure("ten times the spans and pieces", value, f"{MOST_GROWTH}", holds=long <= MOST_GROWTH * short)

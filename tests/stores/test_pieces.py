@@ -1,5 +1,6 @@
 """A trace that comes in pieces ends as one that came whole, though each sweep writes only what changed."""
 
+import json
 import random
 from dataclasses import replace
 
@@ -12,6 +13,7 @@ from support.pipeline import Pipeline
 from tracebell.clock import HOUR, MINUTE, SECOND
 from tracebell.model.history import COUNT
 from tracebell.model.scope import calls_of, traces_of
+from tracebell.model.trace import FINISHES_AFTER
 from tracebell.otlp.content import stored_spans
 from tracebell.stores.blocks import unpack_content
 from tracebell.stores.sql import packing
@@ -21,7 +23,9 @@ from tracebell.sweep.sweeper import Sweeper
 
 
 def saying(question, **options):
-    return llm(extra={"gen_ai.input.messages": f'[{{"role": "user", "content": "{question}"}}]'}, **options)
+    said = {"input": ("user", question), "output": ("assistant", f"about {question}")}
+    messages = {key: json.dumps([{"role": role, "content": text}]) for key, (role, text) in said.items()}
+    return llm(extra={f"gen_ai.{key}.messages": text for key, text in messages.items()}, **options)
 
 
 def stored(pipeline):
@@ -54,8 +58,11 @@ def in_sql(pipeline):
     return Pipeline(replace(pipeline.installation, spans=SqlSpanStore(pipeline.database)), "in SQL")
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_any_pieces_and_workers_end_with_the_rows_of_whole_traces(pipeline, installation, clock, seed):
+@pytest.mark.parametrize(("seed", "long_trace"), [(0, 1_000), (1, 1_000), (2, 2), (3, 2)])
+def test_any_pieces_and_workers_end_with_the_rows_of_whole_traces(
+    pipeline, installation, clock, monkeypatch, seed, long_trace
+):
+    monkeypatch.setattr("tracebell.model.trace.LONG_TRACE", long_trace)
     rng, whole = random.Random(seed), Pipeline(installation, "whole")
     steps = [saying("a"), saying("b", model="o3"), llm(failed=True), tool(), tool("refund", failed=True)]
     spans = [span for _ in range(4) for span in run(clock() - HOUR, *rng.choices(steps, k=5))]
@@ -91,6 +98,15 @@ def test_a_finished_trace_is_packed_into_one_block_in_the_order_that_it_came(in_
     [block] = blocks(in_sql, spans)
     assert [each.span_id for each in stored_spans(unpack_content(block.content))] == [each.span_id for each in spans]
     assert (block.span_count, block.dated) == (4, max(span.start + span.took for span in spans))
+
+
+def test_a_long_trace_that_goes_on_after_its_root_is_packed_once_it_is_quiet(in_sql, clock, monkeypatch):
+    monkeypatch.setattr("tracebell.model.trace.LONG_TRACE", 1)
+    one_by_one(in_sql, spans := run(clock() - MINUTE, llm(), tool(), llm(600))[::-1])
+    assert len(blocks(in_sql, spans)) == 4
+    clock.advance(FINISHES_AFTER)
+    in_sql.work()
+    assert [block.span_count for block in blocks(in_sql, spans)] == [4]
 
 
 def test_no_block_grows_past_its_limit(in_sql, clock, monkeypatch):

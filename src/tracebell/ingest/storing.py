@@ -14,7 +14,7 @@ from tracebell.ingest import losses, rosters
 from tracebell.ingest.reading import TRACE_FULL, Capture
 from tracebell.ingest.rosters import Roster
 from tracebell.model.block import Block
-from tracebell.model.span import MAX_SPANS_PER_TRACE, Span
+from tracebell.model.span import MAX_SPANS_PER_TRACE, PROXY_SCOPE, Span
 from tracebell.stores.blocks import PackedBlock, pack
 from tracebell.stores.span_changes import SpanChange, changing_spans, delete_if_gone
 from tracebell.stores.span_store import SpanStore
@@ -103,10 +103,19 @@ def _arrivals(parcels: Sequence[Parcel]) -> list[due.Arrival]:
     for parcel in parcels:
         for block, packed in parcel.blocks:
             start, count = min([span.start for span in block.spans]), packed.span_count
+            is_pressing = any(map(_tells_the_end, reversed(block.spans)))
             if earlier := arrivals.get(packed.trace_id):
                 start, count = min(start, earlier.start), count + earlier.span_count
-            arrivals[packed.trace_id] = due.Arrival(packed.trace_id, start, count)
+                is_pressing = is_pressing or earlier.is_pressing
+            arrivals[packed.trace_id] = due.Arrival(packed.trace_id, start, count, is_pressing)
     return list(arrivals.values())
+
+
+def _tells_the_end(span: Span) -> bool:
+    """A root, the circuit breaker's stop, or the app's report of a failure."""
+    if span.scope == PROXY_SCOPE:
+        return span.ending == "stopped"
+    return span.parent_id is None or span.reported_failure is not None
 
 
 def _large_traces(change: SpanChange, spans: SpanStore, project_id: int, parcels: list[Parcel]) -> dict[str, Roster]:

@@ -15,6 +15,7 @@ from tracebell.model.tags import Tags
 UNKNOWN_MODEL = UNKNOWN_AGENT = "unknown"
 TOLERATED_LEAD = 5 * MINUTE
 FINISHES_AFTER = 5 * MINUTE
+LONG_TRACE = 1_000  # spans
 
 _LABELS = attrgetter("labels")
 
@@ -80,6 +81,13 @@ class Trace(Struct, frozen=True, gc=False):
     @property
     def finished(self) -> bool:
         return self.quiet or self.root is not None
+
+    @property
+    def may_grow(self) -> bool:
+        """Whether more spans are likely. A run goes on after a root that only started it in the background."""
+        if self.quiet or self.root is None:
+            return not self.quiet
+        return len(self.spans) > LONG_TRACE and self.received > self.root.received
 
     @property
     def calls(self) -> list[Step]:

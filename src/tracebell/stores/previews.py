@@ -59,7 +59,7 @@ def with_previews(
         previews = read.get(trace_id, NO_PREVIEWS)
         known[trace_id] = known[trace_id].updated(own, previews) if trace_id in known else Known(own, previews)
     if remembered:
-        remembered.keep(project_id, {each: known[each] for each, trace in runs.items() if not trace.finished})
+        remembered.keep(project_id, {each: known[each] for each, trace in runs.items() if trace.may_grow})
     return [replace(trace, previews=known[trace.trace_id].previews) if trace.outcome else trace for trace in traces]
 
 

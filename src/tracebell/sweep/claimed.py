@@ -17,17 +17,19 @@ from tracebell.sweep.faults import SWEEP_ITSELF
 from tracebell.sweep.states import DetectorError
 
 
+class Unpacked(NamedTuple):
+    blocks: list[bytes]
+    spans: list[Span]
+
+
 class Sighting(NamedTuple):
     stored: dict[str, list[Span]]
     """The traces to judge."""
     unseen_since: dict[str, int]
     """For each trace that the read did not show whole, when the spans came that it waits for."""
     overdue: list[DetectorError]
-
-
-class Unpacked(NamedTuple):
-    blocks: list[bytes]
-    spans: list[Span]
+    unpacked: dict[str, Unpacked]
+    """For the next sweep, which need not unpack these blocks again."""
 
 
 def read(
@@ -39,8 +41,11 @@ def read(
     growing: Growing[Unpacked],
 ) -> Sighting:
     """A young trace waits until it shows whole. An older one is judged as far as it shows, as it may never rest."""
-    expected = {} if spans.shares_database else receipts.of(connection, project_id, [each.trace_id for each in claims])
-    sighting = Sighting(_facts(connection, spans, project_id, claims, growing), {}, [])
+    trace_ids = [claim.trace_id for claim in claims]
+    expected = {} if spans.shares_database else receipts.of(connection, project_id, trace_ids)
+    packed, earlier = spans.read_packed_facts(connection, project_id, trace_ids), growing.take(project_id, trace_ids)
+    unpacked = {trace_id: _unpacked(blocks, earlier.get(trace_id)) for trace_id, blocks in packed.items()}
+    sighting = Sighting({trace_id: each.spans for trace_id, each in unpacked.items()}, {}, [], unpacked)
     for trace_id, missing in receipts.unmet(expected, sighting.stored).items():
         times = sorted(receipt.received for receipt in missing)
         sighting.unseen_since[trace_id] = next((at for at in times if at > now - due.OVERDUE_AFTER), times[0])
@@ -52,22 +57,9 @@ def read(
     return sighting
 
 
-def _facts(
-    connection: Connection, spans: SpanStore, project_id: int, claims: Sequence[due.Claim], growing: Growing[Unpacked]
-) -> dict[str, list[Span]]:
-    """The blocks that the last sweep of a trace unpacked are not unpacked again."""
-    trace_ids = [claim.trace_id for claim in claims]
-    packed, earlier = spans.read_packed_facts(connection, project_id, trace_ids), growing.take(project_id, trace_ids)
-    found, unfinished = {}, {}
-    for claim in claims:
-        last = earlier.get(claim.trace_id)
-        if blocks := packed.get(claim.trace_id):
-            done, own = last if last and blocks[: len(last.blocks)] == last.blocks else ([], [])
-            own = found[claim.trace_id] = own + [span for facts in blocks[len(done) :] for span in unpack_facts(facts)]
-            if not claim.quiet and all(span.parent_id for span in own):
-                unfinished[claim.trace_id] = Unpacked(blocks, own)
-    growing.keep(project_id, unfinished)
-    return found
+def _unpacked(blocks: list[bytes], earlier: Unpacked | None) -> Unpacked:
+    done, spans = earlier if earlier and blocks[: len(earlier.blocks)] == earlier.blocks else ([], [])
+    return Unpacked(blocks, spans + [span for facts in blocks[len(done) :] for span in unpack_facts(facts)])
 
 
 @contextmanager

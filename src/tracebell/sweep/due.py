@@ -1,7 +1,7 @@
 """Which traces wait for a sweep.
 
 A trace's mark is made with its spans, before they are acknowledged. It is cleared only if the sweep saw them all and
-no span came meanwhile. It stays, idle, until the trace is finished and no verdict on it waits for a re-pricing.
+no span came meanwhile. It stays, idle, until no more spans are likely and no verdict on it waits for a re-pricing.
 An idle mark with open claims is set aside: nothing waits for it, and it is retried when its rest ends.
 """
 
@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from sqlalchemy import (
     BigInteger,
+    Boolean,
     ColumnElement,
     Connection,
     bindparam,
@@ -45,6 +46,7 @@ LONGEST_RETRY_WAIT = DAY
 
 _marks = due_traces.c
 _ZERO = literal_column("0", BigInteger)
+_NO_REST = literal_column("-1", BigInteger)  # until the next claim, so a sweep that is under way sets none
 _is_set_aside = _marks.unswept_since.is_(None) & (_marks.open_claims > _ZERO)
 _ARRIVALS = TraceLookup(select(_marks.trace_id, _marks.arrivals), _marks.project_id, _marks.trace_id)
 _LEASES = TraceLookup(select(_marks.trace_id, _marks.leased_until), _marks.project_id, _marks.trace_id)
@@ -70,13 +72,13 @@ _HAS_UNSWEPT = select(exists().where(_is_own, _marks.unswept_since <= bindparam(
 _LEASING = (
     due_traces.update()
     .where(_marks.project_id == bindparam("project"), _marks.trace_id.in_(bindparam("ids")))
-    .values(leased_until=bindparam("until"), open_claims=_marks.open_claims + 1)
+    .values(leased_until=bindparam("until"), open_claims=_marks.open_claims + 1, rests_until=_ZERO)
 )
 _FREEING = Prepared(
     due_traces.update()
     .filter_by(project_id=bindparam("project"), trace_id=bindparam("id"), leased_until=bindparam("until"))
-    .values(leased_until=_ZERO, open_claims=_ZERO, rests_until=bindparam("rest"), looks_again_at=bindparam("again"))
-    .values(awaits_prices=bindparam("awaits"))
+    .values(leased_until=_ZERO, open_claims=_ZERO, looks_again_at=bindparam("again"), awaits_prices=bindparam("awaits"))
+    .values(rests_until=case((_marks.rests_until == _NO_REST, _ZERO), else_=bindparam("rest", type_=BigInteger)))
     .values(
         unswept_since=case(
             (_marks.arrivals == bindparam("seen"), null()), else_=bindparam("claimed_at", type_=BigInteger)
@@ -93,6 +95,8 @@ class Arrival(NamedTuple):
     trace_id: bytes
     start: int
     span_count: int
+    is_pressing: bool = False
+    """Then its trace is swept as soon as it settles, however long it was to rest."""
 
 
 class Claim(NamedTuple):
@@ -119,8 +123,8 @@ class Swept(NamedTuple):
 def mark(connection: Connection, project_id: int, arrivals: Sequence[Arrival], now: int) -> None:
     shared = {"project": project_id, "now": now}
     rows = [
-        {"trace_id": trace_id, "start": start, "arrivals": count, **shared}
-        for trace_id, start, count in sorted(arrivals)
+        {"trace_id": trace_id, "start": start, "arrivals": count, "pressing": is_pressing, **shared}
+        for trace_id, start, count, is_pressing in sorted(arrivals)
     ]
     _marking(connection.dialect.name).run_for_each(connection, rows)
 
@@ -145,7 +149,9 @@ def _marking(dialect: str) -> Prepared:
         "looks_again_at": _ZERO,
         "arrivals": _marks.arrivals + insert.excluded.arrivals,
         "open_claims": case((_is_set_aside, _ZERO), else_=_marks.open_claims),
-        "rests_until": case((_is_set_aside, _ZERO), else_=_marks.rests_until),
+        "rests_until": case(
+            (bindparam("pressing", type_=Boolean), _NO_REST), (_is_set_aside, _ZERO), else_=_marks.rests_until
+        ),
     }
     return Prepared(insert.on_conflict_do_update(index_elements=due_traces.primary_key, set_=changes))
 

@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from tracebell.accounts import prices, projects
-from tracebell.clock import DAY, HOUR, MICROSECOND, MINUTE, Clock
+from tracebell.clock import DAY, HOUR, MILLISECOND, MINUTE, SECOND, Clock
 from tracebell.db.database import Database
 from tracebell.detectors.base import Baselines, Detector, TraceRule
 from tracebell.detectors.stalls import stalls_at
@@ -23,7 +23,8 @@ from tracebell.sweep.states import DetectorError
 from tracebell.traces.assembly import assemble, stalled
 from tracebell.traces.pricing import Prices
 
-REST_PER_SPAN = 200 * MICROSECOND  # so that a huge trace that keeps growing takes about a tenth of the worker
+REST_PER_SPAN = 2 * MILLISECOND  # each sweep goes over the whole trace, so a long one is swept less often
+LONGEST_REST = 20 * SECOND
 MOST_SPANS_REMEMBERED = 30_000  # about 30 MiB
 MOST_PREVIEWS_REMEMBERED = 10_000  # about 10 MiB
 
@@ -55,7 +56,7 @@ class TraceJudge:
 
     def judge(self, project_id: int, claims: list[due.Claim], claimed_at: int) -> None:
         with self._database.read() as connection:
-            shown, unseen_since, errors = claimed.read(
+            shown, unseen_since, errors, unpacked = claimed.read(
                 connection, self._spans, project_id, claims, claimed_at, self._unpacked
             )
             own_prices, project = prices.of(connection, project_id), projects.get(connection, project_id)
@@ -71,6 +72,7 @@ class TraceJudge:
             for trace_id, _, quiet, *_ in claims
             if trace_id in stored
         }
+        self._unpacked.keep(project_id, {each: unpacked[each] for each in shown if traces[each].may_grow})
         may_have_expired = claimed_at - project.retention_days * DAY + HOUR
         self._previews.take(project_id, [t.trace_id for t in traces.values() if t.counted_start < may_have_expired])
         with self._database.read() as connection:
@@ -119,7 +121,7 @@ class TraceJudge:
             states.note_change(connection, project_id, now)
             if outages.may_show_one(traces.values()):
                 states.hasten_windows(connection, project_id)
-        if pieced := [trace.trace_id for trace in traces.values() if trace.finished and _came_in_pieces(trace)]:
+        if pieced := [trace.trace_id for trace in traces.values() if _awaits_packing(trace)]:
             self._spans.pack(project_id, pieced)
 
     def _owing_cost_verdict(self, swept: due.Swept, trace: Trace | None) -> due.Swept:
@@ -140,8 +142,8 @@ def _detect(
     return found
 
 
-def _came_in_pieces(trace: Trace) -> bool:
-    return len({span.received for span in trace.spans}) > 1
+def _awaits_packing(trace: Trace) -> bool:
+    return not trace.may_grow and len({span.received for span in trace.spans}) > 1
 
 
 def _is_old(finding: _Finding, upgraded_at: int) -> bool:
@@ -153,7 +155,7 @@ def _is_old(finding: _Finding, upgraded_at: int) -> bool:
 def _outcome(claim: due.Claim, trace: Trace | None, stall_time: int | None, now: int) -> due.Swept:
     if trace is None:
         return due.Swept(claim, finished=True, rests_until=0)
-    rests_until = now + len(trace.spans) * REST_PER_SPAN
+    rests_until = now + min(len(trace.spans) * REST_PER_SPAN, LONGEST_REST)
     if stall_time and trace.outcome is not Outcome.STALLED:
         return due.Swept(claim, finished=False, rests_until=rests_until, looks_again_at=stall_time)
-    return due.Swept(claim, trace.finished, rests_until)
+    return due.Swept(claim, not trace.may_grow, rests_until)

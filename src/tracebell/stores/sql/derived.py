@@ -83,8 +83,14 @@ def _difference(old: list[CallRow], new: list[CallRow]) -> tuple[list[CallRow], 
     """Those that went, and those that came."""
     if new[: len(old)] == old:
         return [], new[len(old) :]
-    same = set(old).intersection(new)
-    return [call for call in old if call not in same], [call for call in new if call not in same]
+    gone = {call.span_id: call for call in old}  # comparing rows is far quicker than hashing them
+    came = []
+    for call in new:
+        if gone.get(call.span_id) == call:
+            del gone[call.span_id]
+        else:
+            came.append(call)
+    return list(gone.values()), came
 
 
 def _delete_known(connection: Connection, project_id: int, row_ids: list[int], call_rows: list[CallRow]) -> None:

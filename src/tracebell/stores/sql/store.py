@@ -83,7 +83,7 @@ class SqlSpanStore:
             present = {row[0].hex() for row in _PRESENT.rows(connection, project_id, trace_ids)}
             living = [each for each in rows if each.trace.trace_id in present]
             derived.replace(connection, project_id, living, swept_at, earlier)
-        growing = [own for trace, own in zip(traces, rows, strict=True) if not trace.finished]
+        growing = [own for trace, own in zip(traces, rows, strict=True) if trace.may_grow]
         self._written.keep(project_id, {own.trace.trace_id: derived.Written(own, swept_at) for own in growing})
 
     def pack(self, project_id: int, trace_ids: Sequence[str]) -> None:

@@ -7,24 +7,21 @@ from operator import itemgetter
 from msgspec import Struct
 from msgspec.structs import replace
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
-from opentelemetry.proto.common.v1.common_pb2 import InstrumentationScope
-from opentelemetry.proto.resource.v1.resource_pb2 import Resource
 from opentelemetry.proto.trace.v1.trace_pb2 import Span as OtlpSpan
 
 from tracebell.batching import filling
 from tracebell.clock import END_OF_TIME
 from tracebell.errors import TooLarge
-from tracebell.facts.labels import read_labels
 from tracebell.facts.reader import NO_SPAN_ID, FactReader
 from tracebell.ingest.key_labels import labelled
+from tracebell.ingest.origins import Rules, read_origin
 from tracebell.ingest.tagging import read_tags
 from tracebell.model.block import MAX_SPANS_PER_BLOCK, Block
 from tracebell.model.project import ContentPolicy
 from tracebell.model.span import MAX_SPANS_PER_TRACE, NO_LABELS, Labels, Span
-from tracebell.otlp.attributes import Attributes, as_name
 from tracebell.otlp.bodies import MAX_BODY_BYTES
 from tracebell.otlp.limits import MAX_NESTING, nests_too_deeply, with_long_values_cut
-from tracebell.otlp.protobuf_codec import ORIGIN, encode_field, encode_resource_spans
+from tracebell.otlp.protobuf_codec import encode_resource_spans
 from tracebell.pieces import Pieces, at_once
 from tracebell.privacy.redaction import Redactor
 
@@ -51,14 +48,8 @@ class Capture(Struct, frozen=True):
     """How many spans were rejected, by reason."""
 
 
-class _Origin(Struct, frozen=True, gc=False):
-    """The resource and scope of some spans, as encoded fields."""
-
-    resource: bytes
-    scope: bytes
-
-
-_Accepted = tuple[Span, _Origin, bytes]
+_Accepted = tuple[Span, tuple[bytes, bytes], bytes]
+"""Its facts, the fields of its resource and scope, and its encoding."""
 
 
 def read_request(
@@ -86,18 +77,16 @@ def read_in_pieces(
     traces: defaultdict[bytes, list[_Accepted]] = defaultdict(list)
     rejected: Counter[str] = Counter()
     redactor, has_key_labels = Redactor(policy, digest_key), key_labels != NO_LABELS
+    rules = Rules(policy, digest_key, tag_keys)
     for resource_spans in request.resource_spans:
-        resource_labels = read_labels(Attributes(resource_spans.resource.attributes), redactor.name)
-        resource_tags = read_tags(resource_spans.resource.attributes, tag_keys, redactor) if tag_keys else ()
-        resource = yield from _origin_field(resource_spans.resource, redactor)
+        resource = yield from read_origin(resource_spans.resource, rules)
         for scope_spans in resource_spans.scope_spans:
-            scope_name = as_name(redactor.name(scope_spans.scope.name))
-            facts = FactReader(resource_labels, scope_name, received, redactor.name, digest_key)
-            scope = yield from _origin_field(scope_spans.scope, redactor)
+            scope = yield from read_origin(scope_spans.scope, rules)
             if resource is None or scope is None:
                 rejected.update(TOO_DEEP for _ in scope_spans.spans)
                 continue
-            origin = _Origin(resource, scope)
+            facts = FactReader(resource.labels, scope.scope_name, received, redactor.name, digest_key)
+            origins = resource.field, scope.field
             for first in range(0, len(scope_spans.spans), SPANS_PER_STEP):
                 sound = yield from _sound(scope_spans.spans[first : first + SPANS_PER_STEP], oldest, rejected)
                 spans = []
@@ -105,7 +94,7 @@ def read_in_pieces(
                     spans += yield from facts.read([source for source, _ in some])  # before redaction changes them
                 for span, (source, encoded) in zip(spans, sound, strict=True):
                     if tag_keys:
-                        span = replace(span, tags=read_tags(source.attributes, tag_keys, redactor, resource_tags))
+                        span = replace(span, tags=read_tags(source.attributes, tag_keys, redactor, resource.tags))
                     if len(accepted := traces[source.trace_id]) >= MAX_SPANS_PER_TRACE:
                         rejected[TRACE_FULL] += 1
                         continue
@@ -113,18 +102,9 @@ def read_in_pieces(
                         span = facts.without_secrets(span)
                     if has_key_labels:
                         span = labelled(span, key_labels)
-                    accepted.append((span, origin, with_long_values_cut(source, kept)))
+                    accepted.append((span, origins, with_long_values_cut(source, kept)))
                     yield
     return Capture(_blocks(traces), rejected)
-
-
-def _origin_field(part: Resource | InstrumentationScope, redactor: Redactor) -> Pieces[bytes | None]:
-    """`None` if it nests too deeply."""
-    yield
-    encoded = part.SerializeToString()
-    if nests_too_deeply(part, encoded):
-        return None
-    return encode_field(ORIGIN, with_long_values_cut(part, (yield from redactor.apply(part, encoded))))
 
 
 def _sound(sources: list[OtlpSpan], oldest: int, rejected: Counter[str]) -> Pieces[list[tuple[OtlpSpan, bytes]]]:
@@ -162,13 +142,13 @@ def _blocks(traces: dict[bytes, list[_Accepted]]) -> list[Block]:
         for first in range(0, len(accepted), MAX_SPANS_PER_BLOCK):
             members = accepted[first : first + MAX_SPANS_PER_BLOCK]
             content = []
-            for origin, group in groupby(members, itemgetter(1)):
-                repeated += len(origin.resource) + len(origin.scope)
+            for (resource, scope), group in groupby(members, itemgetter(1)):
+                repeated += len(resource) + len(scope)
                 if repeated > MAX_REPEATED_BYTES:
                     raise TooLarge(
                         f"The resource and scope attributes, kept with each trace, come to over "
                         f"{MAX_REPEATED_BYTES >> 20} MiB. Send fewer of them, or smaller batches."
                     )
-                content += encode_resource_spans(origin.resource, origin.scope, [encoded for _, _, encoded in group])
+                content += encode_resource_spans(resource, scope, [encoded for _, _, encoded in group])
             blocks.append(Block(trace_id.hex(), [span for span, _, _ in members], b"".join(content)))
     return blocks

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable
+from io import BytesIO
 
 from fastapi import Request
 from starlette.requests import ClientDisconnect
@@ -23,7 +24,7 @@ async def receive_body(
 ) -> bytes:
     """`hold` is told the size of each chunk."""
     _check(declared_size, limit)
-    body = bytearray()  # a list would take many times the size of a body that comes byte by byte
+    body = BytesIO()  # a list would take many times the size of a body that comes byte by byte
     try:
         now = asyncio.get_running_loop().time
         latest = now() + UPLOAD_SECONDS
@@ -33,17 +34,17 @@ async def receive_body(
                 if message["type"] == "http.disconnect":
                     raise ClientDisconnect
                 chunk = message.get("body", b"")
-                _check(len(body) + len(chunk), limit)
-                body += chunk
+                _check(body.tell() + len(chunk), limit)
+                body.write(chunk)
                 if hold:
                     hold(len(chunk))
                 if not message.get("more_body"):
-                    return bytes(body)
+                    return body.getvalue()
                 deadline.reschedule(min(now() + PAUSE_SECONDS, latest))
     except TimeoutError:
         raise Unavailable(f"the body paused for {PAUSE_SECONDS} s, or took over {UPLOAD_SECONDS} s to arrive") from None
     finally:
-        body.clear()  # an error's traceback may keep this frame until the next garbage collection
+        body.close()  # an error's traceback may keep this frame until the next garbage collection
 
 
 def _check(size: int, limit: int) -> None:

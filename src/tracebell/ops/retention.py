@@ -32,6 +32,7 @@ BATCH_SPANS = 5_000
 ROUND_EVERY = MINUTE
 TIDY_EVERY = HOUR
 """How often a project in which no trace expires has its other records looked at, such as old deliveries."""
+STRAYS_EVERY = 10 * MINUTE
 
 
 class Retention:
@@ -42,6 +43,7 @@ class Retention:
         self._chores: deque[Chore] = deque()
         self._terms: Sequence[object] = ()
         self._next_round = 0
+        self._strays_turn = 0
         self._tidied: dict[int, int] = {}
         self._pruned: dict[int, int] = {}
         self._checked_for_ids: dict[int, int] = {}
@@ -75,6 +77,9 @@ class Retention:
     def _tidy(self, now: int) -> Chore:
         yield from accounts_removal.expire(self._database, now)
         yield from moved_spans.remove_copy(self._database, self._spans)
+        if self._strays_turn != now // STRAYS_EVERY:
+            self._strays_turn = now // STRAYS_EVERY  # first, so that a search that fails is not repeated every round
+            self._spans.clear_strays(self._strays_turn, now)
 
     def _expire(self, project_id: int, before: int) -> Chore:
         with self._database.read() as connection:

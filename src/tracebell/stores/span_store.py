@@ -80,6 +80,9 @@ class SpanStore(Protocol):
     def clear_erased(self, connection: Connection, project_id: int, trace_ids: Sequence[str]) -> set[str]:
         """Those of the traces that have been deleted. Any rows derived from them meanwhile go too."""
 
+    def clear_strays(self, turn: int, now: int) -> None:
+        """Remove rows that outlived their trace, in any project. It may take several successive turns to find all."""
+
     def drop_content(self, connection: Connection, project_id: int, trace_ids: Sequence[str]) -> None:
         """Their content goes, and their user and session ids. Their other facts and derived rows stay."""
 

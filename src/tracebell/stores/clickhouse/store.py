@@ -11,7 +11,7 @@ from tracebell.model.history import History
 from tracebell.model.span import Span
 from tracebell.model.trace import Trace
 from tracebell.stores.blocks import NO_CONTENT, PackedBlock, by_trace, unpack_content, unpack_facts, unpack_traces
-from tracebell.stores.clickhouse import derived, lag, tables
+from tracebell.stores.clickhouse import derived, lag, strays, tables
 from tracebell.stores.clickhouse.engine import ALTER_SECONDS, IDS_PER_QUERY, INGEST_SECONDS, Engine
 from tracebell.stores.clickhouse.history import ClickHouseHistory
 from tracebell.stores.clickhouse.migrations import migrate
@@ -130,10 +130,10 @@ class ClickHouseSpanStore:
     def delete_traces(self, connection: Connection, project_id: int, trace_ids: Sequence[str]) -> None:
         # The blocks expire first and go last, so that retention finishes a deletion that was cut short.
         self._alter_traces(tables.SPAN_BLOCKS, "UPDATE dated = 0", project_id, trace_ids)
-        for table in (tables.CALLS, tables.TRACES, tables.PLACES, tables.SPAN_BLOCKS):
+        for table in (*tables.DERIVED_TABLES, tables.SPAN_BLOCKS):
             self._alter_traces(table, "DELETE", project_id, trace_ids)
 
-    def clear_erased(self, connection: Connection, project_id: int, trace_ids: Sequence[str]) -> set[str]:
+    def clear_erased(self, connection: Connection | None, project_id: int, trace_ids: Sequence[str]) -> set[str]:
         living = f"""
             SELECT groupUniqArray(trace_id) FROM span_blocks
             WHERE {_OF_PROJECT} AND {_OF_TRACES} AND ifNull(dated != 0, true)"""  # 0 once a deletion has begun
@@ -141,9 +141,14 @@ class ClickHouseSpanStore:
         for some in _in_batches(trace_ids):
             found = self._probe.read(self._stamps.take().start, living, project_id=project_id, trace_ids=some)
             erased -= {trace_id.hex() for trace_id in found}
-        for table in (tables.CALLS, tables.TRACES, tables.PLACES):
+        for table in tables.DERIVED_TABLES:
             self._alter_traces(table, "DELETE", project_id, list(erased))
         return erased
+
+    def clear_strays(self, turn: int, now: int) -> None:
+        for project_id, trace_ids in strays.find(self._engine, turn, now):
+            if self.clear_erased(None, project_id, trace_ids):
+                self.forget_unused_names(project_id)
 
     def drop_content(self, connection: Connection, project_id: int, trace_ids: Sequence[str]) -> None:
         """Each block is stored anew before the old one goes. If that is cut short, its spans are merely repeated."""

@@ -44,6 +44,7 @@ PLACES = Columns(
 """Every key that a trace has had in `traces` and `calls`, which are ordered by time."""
 RELEASES = Columns("releases", {"project_id": "Int64", "name": "String", "first_seen": "Int64", "last_seen": "Int64"})
 
+DERIVED_TABLES = (CALLS, TRACES, PLACES)
 PROJECT_TABLES = (SPAN_BLOCKS, CALLS, TRACES, RELEASES, PLACES)
 
 

@@ -109,6 +109,9 @@ class SqlSpanStore:
             self.delete_traces(connection, project_id, list(erased))
         return erased
 
+    def clear_strays(self, turn: int, now: int) -> None:
+        """There are none, as `replace_derived` passes over a deleted trace."""
+
     def drop_content(self, connection: Connection, project_id: int, trace_ids: Sequence[str]) -> None:
         removal.drop_content(connection, project_id, trace_ids)
 

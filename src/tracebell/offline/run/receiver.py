@@ -19,6 +19,7 @@ from tracebell.ingest.writer import Writer
 from tracebell.offline.run.doorway import Doorway
 from tracebell.offline.run.environment import LOOPBACK
 from tracebell.offline.run.providers import WITHHELD_PATH
+from tracebell.offline.run.response_ids import with_response_ids
 from tracebell.ops.installation import Installation
 from tracebell.service import export
 from tracebell.settings import Settings
@@ -42,7 +43,7 @@ async def receiving(
             receiver = _Receiver(installation, key)
             async with receiver.serving(listener, withheld):
                 yield
-            lines += receiver.lines()
+            lines += with_response_ids(receiver.lines()) if upstreams else receiver.lines()
 
 
 class _Receiver:

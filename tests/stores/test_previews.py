@@ -149,7 +149,7 @@ def test_the_routes_take_slashes_and_pasted_spaces(pipeline, clock):
         assert [each["input"] for each in reply.json().get("items", ())] == ["Hello"], reply.text
 
 
-def test_a_growing_run_has_each_preview_read_only_when_another_span_supplies_it(pipeline, clock, monkeypatch):
+def test_previews_are_read_when_another_span_supplies_one_and_when_the_run_ends(pipeline, clock, monkeypatch):
     spans = run(clock() - MINUTE, chat("first", finish="tool_calls"), tool(), chat("next", "Draft."), chat("last"))
     read, recorded_in, shown = [], previews.recorded_in, []
     monkeypatch.setattr(previews, "recorded_in", lambda *given: read.append(given[1]) or recorded_in(*given))
@@ -157,7 +157,16 @@ def test_a_growing_run_has_each_preview_read_only_when_another_span_supplies_it(
         pipeline.sweep([span])
         shown += [(each.input, each.output) for each in listed(pipeline)]
     assert shown == [("first", output) for output in (None, None, "Draft.", "Done.", "Done.")]
-    assert read == [{spans[position].span_id} for position in (0, 2, 3)]
+    assert read == [{spans[0].span_id, spans[position].span_id} for position in (0, 2, 3, 3)]
+
+
+def test_content_that_one_read_missed_is_shown_once_the_run_ends(pipeline, clock, monkeypatch):
+    *steps, root = run(clock() - MINUTE, chat("question"))
+    with monkeypatch.context() as lagging:
+        lagging.setattr(type(pipeline.spans), "read_packed_content", lambda *_: {})
+        pipeline.sweep(steps)
+    pipeline.sweep([root])
+    assert [(each.input, each.output) for each in listed(pipeline)] == [("question", "Done.")]
 
 
 def test_a_late_span_brings_back_no_preview_that_a_worker_remembers_past_retention(pipeline, clock):

@@ -1,18 +1,14 @@
 from contextlib import suppress
-from dataclasses import replace
 
 import pytest
 
 from support.otlp import llm, run, runs, tool
 from support.pipeline import Pipeline
+from support.sweeping import add_detector, during_next_sweep, wait, watch
 from tracebell.accounts import projects
 from tracebell.clock import MINUTE, SECOND
-from tracebell.detectors import registry
-from tracebell.detectors.base import Detector, TraceRule, WindowRule
 from tracebell.errors import NotFound, Unavailable
 from tracebell.model.firing import Firing, Severity
-from tracebell.model.reports import FAILURE_KEY
-from tracebell.model.span import PROXY_SCOPE
 from tracebell.sweep import batches, due, judging, states
 from tracebell.sweep import sweeper as sweep
 
@@ -23,36 +19,6 @@ STORM = "retry_storm/gpt-4o"
 def storm(clock):
     """Four identical calls, and their root."""
     return run(clock() - MINUTE, *[llm()] * 4)
-
-
-def add_detector(pipeline, *, trace=lambda *_: (), window=lambda _: ()):
-    pipeline.sweeper = sweep.Sweeper(
-        pipeline.database,
-        pipeline.spans,
-        pipeline.clock,
-        [
-            Detector(name="extra_trace", meaning="", unit="calls", rules=(TraceRule(trace),)),
-            Detector(name="extra_window", meaning="", unit="calls", rules=(WindowRule(window),)),
-            *registry.DETECTORS,
-        ],
-    )
-
-
-def watch(pipeline):
-    """A list that gains a trace's id whenever it is swept."""
-    swept = []
-    add_detector(pipeline, trace=lambda trace, _: swept.append(trace.trace_id) or ())
-    return swept
-
-
-def during_next_sweep(pipeline, action):
-    waiting = [action]
-    add_detector(pipeline, trace=lambda *_: (waiting and waiting.pop()()) or ())
-
-
-def wait(pipeline, nanoseconds):
-    pipeline.clock.advance(nanoseconds)
-    pipeline.work()
 
 
 def errors(pipeline):
@@ -94,54 +60,6 @@ def test_a_trace_in_flight_is_swept_every_ten_seconds(pipeline, clock):
         wait(pipeline, SECOND)
         counts.append(len(swept))
     assert counts == [0] * 9 + [1] * 10 + [2]
-
-
-@pytest.mark.parametrize(("span_count", "rest"), [(10, 3 * SECOND), (50, 15 * SECOND), (100, 20 * SECOND)])
-def test_a_long_trace_rests_between_sweeps_for_a_limited_time(pipeline, clock, monkeypatch, span_count, rest):
-    monkeypatch.setattr(judging, "REST_PER_SPAN", SECOND * 3 // 10)
-    *first, late, _ = run(clock() - 5 * MINUTE, *[tool()] * (span_count + 1))
-    pipeline.sweep(first)
-    pipeline.send([late])
-    wait(pipeline, rest - 1)
-    assert pipeline.unswept() == 1
-    wait(pipeline, 1)
-    assert pipeline.unswept() == 0
-
-
-@pytest.mark.parametrize(("scope", "unswept"), [("tests", 0), (PROXY_SCOPE, 1)])
-def test_a_root_ends_the_rest(pipeline, storm, monkeypatch, scope, unswept):
-    monkeypatch.setattr(judging, "REST_PER_SPAN", MINUTE)
-    pipeline.sweep(storm[:3])
-    pipeline.send(storm[4:], scope=scope)
-    pipeline.send(storm[3:4])
-    wait(pipeline, 2 * SECOND)
-    assert pipeline.unswept() == unswept
-
-
-def test_a_reported_failure_ends_the_rest_though_it_comes_during_a_sweep(pipeline, storm, monkeypatch):
-    monkeypatch.setattr(judging, "REST_PER_SPAN", MINUTE)
-    report = replace(storm[2], attributes={FAILURE_KEY: "wrong_refund"})
-    during_next_sweep(pipeline, lambda: pipeline.send([report]))
-    for some, unswept in ((storm[:2], 1), ([], 0), (storm[3:4], 1)):
-        pipeline.send(some)
-        wait(pipeline, 2 * SECOND)
-        assert pipeline.unswept() == unswept
-    assert list(pipeline.incidents()) == ["reported_failure/wrong_refund"]
-
-
-def test_a_long_trace_that_goes_on_after_its_root_rests_too_until_it_is_quiet(pipeline, storm, clock, monkeypatch):
-    monkeypatch.setattr(judging, "REST_PER_SPAN", MINUTE)
-    monkeypatch.setattr("tracebell.model.trace.LONG_TRACE", 2)
-    swept = watch(pipeline)
-    for some in (storm[4:], storm[:2], storm[2:4]):
-        pipeline.send(some)
-        wait(pipeline, 2 * SECOND)
-    assert (len(swept), pipeline.incidents()) == (2, {})
-    wait(pipeline, judging.LONGEST_REST)
-    assert (len(swept), list(pipeline.incidents())) == (3, [STORM])
-    for pause in (5 * MINUTE, 60 * MINUTE):
-        wait(pipeline, pause)
-        assert (len(swept), pipeline.alerts()) == (4, ["new"])
 
 
 def test_a_late_span_updates_the_one_occurrence(pipeline, storm):

@@ -113,9 +113,8 @@ def _arrivals(parcels: Sequence[Parcel]) -> list[due.Arrival]:
 
 def _tells_the_end(span: Span) -> bool:
     """A root, the circuit breaker's stop, or the app's report of a failure."""
-    if span.scope == PROXY_SCOPE:
-        return span.ending == "stopped"
-    return span.parent_id is None or span.reported_failure is not None
+    is_root = span.parent_id is None and span.scope != PROXY_SCOPE
+    return is_root or span.ending == "stopped" or span.reported_failure is not None
 
 
 def _large_traces(change: SpanChange, spans: SpanStore, project_id: int, parcels: list[Parcel]) -> dict[str, Roster]:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import NamedTuple
 
-from msgspec.structs import astuple, replace
+from msgspec.structs import replace
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 from sqlalchemy import Connection
 
@@ -28,18 +28,10 @@ log = logging.getLogger(__name__)
 
 
 class Known(NamedTuple):
-    """The previews of a run that is still growing. Each holds until other spans can supply it."""
+    """The previews of a run that is still growing, which hold until other spans can supply them."""
 
     sources: Sources
     previews: Previews
-
-    def unread(self, sources: Sources) -> Sources:
-        return Sources(*[[] if new == old else new for new, old in zip(sources, self.sources, strict=True)])
-
-    def updated(self, sources: Sources, read: Previews) -> "Known":
-        """`read` comes from the unread sources."""
-        choices = zip(sources, self.sources, astuple(read), astuple(self.previews), strict=True)
-        return Known(sources, Previews(*[kept if new == old else fresh for new, old, fresh, kept in choices]))
 
 
 def with_previews(
@@ -49,18 +41,17 @@ def with_previews(
     traces: Sequence[Trace],
     remembered: Growing[Known] | None = None,
 ) -> list[Trace]:
-    runs = {trace.trace_id: trace for trace in traces if trace.outcome}
-    sources = {trace_id: Sources.of(trace) for trace_id, trace in runs.items()}
-    known = remembered.take(project_id, runs) if remembered else {}
-    changed = {each: own for each, own in sources.items() if each not in known or known[each].sources != own}
-    unread = {each: known[each].unread(own) if each in known else own for each, own in changed.items()}
-    read = dict(_read(connection, spans, project_id, [runs[each] for each, own in unread.items() if any(own)], unread))
-    for trace_id, own in changed.items():
-        previews = read.get(trace_id, NO_PREVIEWS)
-        known[trace_id] = known[trace_id].updated(own, previews) if trace_id in known else Known(own, previews)
+    """A run's last previews always come from what is stored, whatever was remembered."""
+    runs = [trace for trace in traces if trace.outcome]
+    sources = {run.trace_id: Sources.of(run) for run in runs}
+    earlier = remembered.take(project_id, sources) if remembered else {}
+    growing = [run.trace_id for run in runs if run.may_grow]
+    found = {each: last.previews for each in growing if (last := earlier.get(each)) and last.sources == sources[each]}
+    found |= {each: NO_PREVIEWS for each, own in sources.items() if not any(own)}
+    found |= _read(connection, spans, project_id, [run for run in runs if run.trace_id not in found], sources)
     if remembered:
-        remembered.keep(project_id, {each: known[each] for each, trace in runs.items() if trace.may_grow})
-    return [replace(trace, previews=known[trace.trace_id].previews) if trace.outcome else trace for trace in traces]
+        remembered.keep(project_id, {each: Known(sources[each], found[each]) for each in growing})
+    return [replace(trace, previews=found[trace.trace_id]) if trace.outcome else trace for trace in traces]
 
 
 def _read(

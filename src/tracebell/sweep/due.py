@@ -173,7 +173,7 @@ def has_quiet(connection: Connection, now: int) -> bool:
 
 
 def wake_quiet(connection: Connection, now: int) -> None:
-    """Make the traces that never got their root due once more."""
+    """Make the traces due once more that might have grown, and did not."""
     connection.execute(_WAKING, {"now": now})
 
 
@@ -342,7 +342,8 @@ def _await_unseen(connection: Connection, ours: ColumnElement[bool], swept: Sequ
         if unseen_since is None:
             continue
         this = due_traces.update().where(ours, _marks.trace_id == bytes.fromhex(claim.trace_id))
-        this = this.values(open_claims=0, rests_until=rests_until, awaits_prices=awaits_prices)
+        brief_rest = min(rests_until, claimed_at + SETTLES_AFTER)  # the unseen spans may be pressing
+        this = this.values(open_claims=0, rests_until=brief_rest, awaits_prices=awaits_prices)
         this = this.values(leased_until=claimed_at + LOOKS_AGAIN_AFTER)  # a sweep on request would ignore a rest
         if unseen_since > claimed_at - OVERDUE_AFTER:
             connection.execute(this.values(unswept_since=unseen_since))

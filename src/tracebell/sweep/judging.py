@@ -158,4 +158,4 @@ def _outcome(claim: due.Claim, trace: Trace | None, stall_time: int | None, now:
     rests_until = now + min(len(trace.spans) * REST_PER_SPAN, LONGEST_REST)
     if stall_time and trace.outcome is not Outcome.STALLED:
         return due.Swept(claim, finished=False, rests_until=rests_until, looks_again_at=stall_time)
-    return due.Swept(claim, not trace.may_grow, rests_until)
+    return due.Swept(claim, not trace.may_grow, rests_until if trace.may_grow else 0)

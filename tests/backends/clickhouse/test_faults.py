@@ -26,7 +26,7 @@ from tracebell.service.auth import ADMIN
 from tracebell.service.erasure import Erasure
 from tracebell.stores.clickhouse import engine
 from tracebell.stores.clickhouse.store import ClickHouseSpanStore
-from tracebell.sweep import due, repricings, states
+from tracebell.sweep import due, judging, repricings, states
 
 pytestmark = pytest.mark.backends("clickhouse")
 
@@ -98,6 +98,20 @@ def test_older_spans_and_repeats_do_not_stand_in_for_one_that_is_not_visible(pip
     assert (listed(pipeline), pipeline.unswept()) == ([2], 1)
     server.catch_up()
     work(pipeline)
+    assert (listed(pipeline), marks(pipeline)) == ([3], 0)
+
+
+def test_a_long_trace_does_not_rest_for_a_root_that_shows_late(pipeline, server, clock, monkeypatch):
+    monkeypatch.setattr(judging, "REST_PER_SPAN", MINUTE)
+    *steps, root = run(clock(), llm(), llm(600))
+    export(pipeline, steps)
+    work(pipeline, 30 * SECOND)
+    work(pipeline, 30 * SECOND)
+    server.lags["span_blocks"] = UNTIL_TOLD
+    export(pipeline, [root])
+    work(pipeline, due.SETTLES_AFTER)
+    server.catch_up()
+    work(pipeline, due.SETTLES_AFTER)
     assert (listed(pipeline), marks(pipeline)) == ([3], 0)
 
 

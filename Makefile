@@ -47,7 +47,7 @@ format: $(READY)
 	$(BIN)/ruff check --fix .
 	$(BIN)/ruff format .
 
-# About 20 minutes. PARTS=peers or PARTS=stores runs the further parts: see docs/performance.md.
+# About 25 minutes. PARTS=peers or PARTS=stores runs the further parts: see docs/performance.md.
 bench: $(READY)
 	PYTHONPATH=tests $(BIN)/python benchmarks/run.py $(PARTS)
 

@@ -16,52 +16,51 @@ _MOST_FAILURES = 3
 _MOST_READ = 20 * MAX_PREVIEW_LENGTH
 _UNSEEN = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")  # controls, and what reorders a line
 _TRACEBACK = "Traceback (most recent call last)"
-_LLM, _AGENT, _CANCELLED = Kind.LLM, Kind.AGENT, Outcome.CANCELLED  # reaching a member through its enum is slow
+_LLM, _AGENT = Kind.LLM, Kind.AGENT  # reaching a member through its enum is slow
 
 Read = Callable[[Span], Recorded | None]
 
 
 class Sources(NamedTuple):
-    """The few spans of a run that can supply each of its previews.
+    """The few spans of a run that can supply a preview."""
 
-    For the input and the output, those are the root and the outermost agent, and then an LLM call.
-    """
-
-    input: list[Span]
-    output: list[Span]
-    error: list[Span]
+    around_start: list[Span]
+    """The root, and the outermost agent."""
+    first_call: Span | None
+    around_end: list[Span]
+    last_call: Span | None
+    failures: list[Span]
 
     @classmethod
     def of(cls, trace: Trace) -> "Sources":
         calls = [span for span in trace.spans if span.kind is _LLM]
         root = trace.root if trace.root and trace.root.kind is not _LLM else None
-        agents = [span for span in trace.spans if span.kind is _AGENT and span is not root]
-        agent = agents[0] if agents else None
+        agent = next((span for span in trace.spans if span.kind is _AGENT and span is not root), None)
         opens = agent if agent and not (calls and calls[0].start < agent.start) else None
         closes = agent if agent and not (calls and calls[-1].start > agent.end) else None
-        ends = [] if trace.outcome is _CANCELLED else [span for span in (root, closes) if span and not span.failed]
+        is_cancelled = trace.outcome is Outcome.CANCELLED
         return cls(
-            [span for span in (root, opens, _asking(calls)) if span and not span.is_bare],
-            [span for span in (*ends, _answering(trace, calls)) if span and not span.is_bare],
+            [span for span in (root, opens) if span and not span.is_bare],
+            _asking(calls),
+            [span for span in (root, closes) if span and not (span.is_bare or span.failed or is_cancelled)],
+            _answering(trace, calls),
             _failures(trace),
         )
 
     @property
     def only_answering(self) -> str | None:
         """The call whose prompt, the longest of all, need not be read."""
-        last = self.output[-1] if self.output else None
-        return last.span_id if last and last.kind is _LLM and last not in self.input else None
+        return self.last_call.span_id if self.last_call and self.last_call is not self.first_call else None
 
     @property
     def span_ids(self) -> set[str]:
-        return {span.span_id for spans in self for span in spans}
+        spans = *self.around_start, self.first_call, *self.around_end, self.last_call, *self.failures
+        return {span.span_id for span in spans if span}
 
 
 def read_previews(sources: Sources, read: Read) -> Previews:
     return Previews(
-        first_line(_questions(sources.input, read)),
-        first_line(_answers(sources.output, read)),
-        error_of(sources.error, read),
+        first_line(_questions(sources, read)), first_line(_answers(sources, read)), error_of(sources.failures, read)
     )
 
 
@@ -72,10 +71,8 @@ def error_of(failures: list[Span], read: Read) -> str | None:
 
 def _asking(calls: list[Span]) -> Span | None:
     """The first with a prompt. Spans that an earlier version stored have no digest to tell by."""
-    for span in calls:
-        if span.llm and span.llm.prompt_digest:
-            return span
-    return next((s for s in calls if s.failed or (s.llm and s.llm.empty_reply is not None)), None)
+    digested = next((span for span in calls if span.llm and span.llm.prompt_digest), None)
+    return digested or next((s for s in calls if s.failed or (s.llm and s.llm.empty_reply is not None)), None)
 
 
 def _answering(trace: Trace, calls: list[Span]) -> Span | None:
@@ -99,29 +96,24 @@ def _failures(trace: Trace) -> list[Span]:
     return [*filter(None, [trace.ended_by]), *failed[:_MOST_FAILURES]]
 
 
-def _questions(spans: list[Span], read: Read) -> Iterator[str | None]:
+def _questions(sources: Sources, read: Read) -> Iterator[str | None]:
     """What the app was given comes first, since a prompt may bury it in a template."""
-    outer, call = _contents(spans, read)
+    outer = list(filter(None, map(read, sources.around_start)))
     yield from (said.in_envelope(each.arguments, QUESTION) for each in outer)
+    call = read(sources.first_call) if sources.first_call else None
     if call:
         yield said.in_messages(call.prompt, QUESTION) or said.in_envelope(call.arguments, QUESTION)
     yield from (said.in_messages(each.prompt, QUESTION) for each in outer)
     yield from (said.anyhow(each.arguments, QUESTION) for each in outer)
 
 
-def _answers(spans: list[Span], read: Read) -> Iterator[str | None]:
-    outer, call = _contents(spans, read)
+def _answers(sources: Sources, read: Read) -> Iterator[str | None]:
+    outer = list(filter(None, map(read, sources.around_end)))
     yield from (said.in_envelope(each.result, ANSWER) for each in outer)
-    if call:
+    if call := read(sources.last_call) if sources.last_call else None:
         yield said.in_messages(reply, ANSWER) if (reply := call.reply) else said.in_envelope(call.result, ANSWER)
     yield from (said.in_messages(each.reply, ANSWER) for each in outer)
     yield from (said.anyhow(each.result, ANSWER) for each in outer)
-
-
-def _contents(spans: list[Span], read: Read) -> tuple[list[Recorded], Recorded | None]:
-    """Of the spans around the call, and of the call."""
-    outer = [recorded for span in spans if span.kind is not _LLM and (recorded := read(span))]
-    return outer, read(spans[-1]) if spans and spans[-1].kind is _LLM else None
 
 
 def _errors(failures: list[Span], read: Read) -> Iterator[str | None]:

@@ -5,12 +5,14 @@ from typing import NamedTuple
 
 from sqlalchemy import Connection, select
 
-from tracebell.db.database import upsert
 from tracebell.db.schema import losses
+from tracebell.db.upserts import Upsert
 
 PROXY_QUEUE_FULL = "relayed by the proxy but not recorded: calls came faster than they could be stored"
 PROXY_STORAGE_AWAY = "relayed by the proxy but not recorded: storage was unavailable"
 PROXY_FAULT = "relayed by the proxy but not recorded: a fault in tracebell, named in the server's log"
+
+_ADDING = Upsert(losses, lambda old, new: {"spans": old.spans + new.spans, "last_at": new.last_at})
 
 
 class Loss(NamedTuple):
@@ -20,10 +22,9 @@ class Loss(NamedTuple):
 
 
 def note(connection: Connection, project_id: int, rejected: Counter[str], now: int) -> None:
-    for reason, count in sorted(rejected.items()):
-        insert = upsert(connection, losses).values(project_id=project_id, reason=reason, spans=count, last_at=now)
-        changes = {"spans": losses.c.spans + count, "last_at": now}
-        connection.execute(insert.on_conflict_do_update(index_elements=losses.primary_key, set_=changes))
+    shared = {"project_id": project_id, "last_at": now}
+    rows = [{"reason": reason, "spans": count, **shared} for reason, count in sorted(rejected.items())]
+    _ADDING.run(connection, rows)
 
 
 def of(connection: Connection, project_id: int) -> list[Loss]:

@@ -1,9 +1,9 @@
 """What history keeps of a trace and of a call. A new field also needs its column in a migration of each store."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from operator import attrgetter
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from tracebell.clock import HOUR, MILLISECOND
 from tracebell.model.fields import Count, Dimension, Measure, Peak, SpanId, TraceId
@@ -11,7 +11,7 @@ from tracebell.model.firing import Offender
 from tracebell.model.outcome import BREAKDOWNS
 from tracebell.model.span import Kind, Labels, LlmFacts
 from tracebell.model.tags import tags_text
-from tracebell.model.trace import UNKNOWN_MODEL, Trace, labels_of
+from tracebell.model.trace import UNKNOWN_MODEL, Trace, known_sum, labels_of
 
 TAG_LETTERS = {
     "model": "m",
@@ -82,10 +82,10 @@ class TraceRow(Struct, frozen=True, gc=False):
 
     @classmethod
     def of(cls, trace: Trace) -> "TraceRow":
-        spans, root, labels, previews = trace.spans, trace.root, trace.labels, trace.previews
+        spans, root = trace.spans, trace.root
         llm_facts = [step.llm for step in trace.steps if step.llm]
         failures = [step.kind for step in trace.steps if step.failed]
-        prompt_tokens, completion_tokens, cache_read_tokens = _tokens(llm_facts or [each.llm for each in trace.sums])
+        used = llm_facts or [each.llm for each in trace.sums if each.llm]
         start, end, lead, last_call = trace.start, trace.end, trace.lead(spans[0]), trace.last_call
         closing_facts = last_call.llm if last_call and trace.finished else None
         return cls(
@@ -98,16 +98,11 @@ class TraceRow(Struct, frozen=True, gc=False):
             llm_calls=len(llm_facts),
             tool_calls=len(trace.steps) - len(llm_facts),
             failed_tool_calls=failures.count(_TOOL),
-            unpriced_calls=len([call for call in trace.calls if call.llm and call.is_unpriced]),
-            prompt_tokens=prompt_tokens,
-            completion_tokens=completion_tokens,
+            unpriced_calls=len([call for call in trace.calls if call.is_unpriced]),
+            prompt_tokens=known_sum([facts.prompt_tokens for facts in used]),
+            completion_tokens=known_sum([facts.completion_tokens for facts in used]),
             cost=trace.cost,
-            session_id=labels.session_id,
-            user_id=labels.user_id,
-            agent=labels.agent,
-            service=labels.service,
-            environment=labels.environment,
-            release=labels.release,
+            **structs.asdict(trace.labels),
             tags=_tags_of(trace),
             is_run=trace.outcome is not None,
             outcome=trace.outcome and str(trace.outcome),
@@ -121,11 +116,9 @@ class TraceRow(Struct, frozen=True, gc=False):
             duration_ms=(end - start) // MILLISECOND,
             closing_span=(trace.ended_by or root or spans[-1]).span_id,
             received=trace.received,
-            input=previews.input,
-            output=previews.output,
-            error=previews.error,
-            folded_previews=previews.folded,
-            cache_read_tokens=cache_read_tokens,
+            **structs.asdict(trace.previews),
+            folded_previews=trace.previews.folded,
+            cache_read_tokens=known_sum([facts.cache_read_tokens for facts in used]),
             project_tags=tags_text(trace.tags),
         )
 
@@ -178,8 +171,8 @@ class CallRow(Struct, frozen=True, gc=False):
             name = (llm.model or "") if call.llm else call.name
             is_fatal = failed and row.last_call_failed
             failed_by_text = failed and bool(call.tool and call.tool.failed_by_text)
-            unanswered = call.kind is _LLM and llm.finish_reason is None and not failed and llm.is_blank
-            unpriced_calls = 1 if call.llm and call.is_unpriced else 0
+            unanswered = call.kind is _LLM and not failed and llm.is_blank
+            unpriced_calls = int(call.is_unpriced)
             runs = 0 if (callee := (call.llm is None, name)) in called else 1
             called.add(callee)
             rows.append(
@@ -225,19 +218,6 @@ def joined_tags(tags: Collection[str]) -> str:
 
 def split_tags(text: str) -> list[str]:
     return text.split(_BETWEEN_TAGS)
-
-
-def _tokens(used: Sequence[LlmFacts | None]) -> tuple[int | None, int | None, int | None]:
-    """Of prompts, completions and cache reads, as far as each is known."""
-    prompt = completion = cache_read = None
-    for llm in filter(None, used):
-        if llm.prompt_tokens is not None:
-            prompt = (prompt or 0) + llm.prompt_tokens
-        if llm.completion_tokens is not None:
-            completion = (completion or 0) + llm.completion_tokens
-        if llm.cache_read_tokens is not None:
-            cache_read = (cache_read or 0) + llm.cache_read_tokens
-    return prompt, completion, cache_read
 
 
 def _tags_of(trace: Trace) -> str:

@@ -6,13 +6,15 @@ from typing import Any
 
 from sqlalchemy import Connection, Row, Select, select
 
-from tracebell.db.database import chunks, upsert
+from tracebell.db.database import chunks
 from tracebell.db.sweep_schema import handovers
+from tracebell.db.upserts import Upsert
 from tracebell.model.span import Span
 from tracebell.stores.blocks import pack_facts, unpack_facts
 from tracebell.traces.handover import Handover, with_taken, without_given
 
 _columns = handovers.c
+_KEEPING = Upsert.replacing(handovers, "ended_at", "holder", "facts")
 
 
 def applied(connection: Connection, project_id: int, stored: Mapping[str, list[Span]]) -> dict[str, list[Span]]:
@@ -61,16 +63,15 @@ def latest_holder(connection: Connection, project_id: int, trace_id: str) -> str
 
 def keep(connection: Connection, project_id: int, trace_id: str, handed: Sequence[Handover]) -> None:
     rows = [
-        {"trace_id": of, "span_id": span_id, "ended_at": each.span.end, "holder": holder, "facts": facts}
+        {"project_id": project_id, "trace_id": of, "span_id": span_id}
+        | {"ended_at": each.span.end, "holder": holder, "facts": facts}
         for each in handed
         for of, span_id, holder, facts in (
             (trace_id, each.span.span_id, each.holder, None),
             (each.holder, each.taken.span_id, None, pack_facts([each.taken])),
         )
     ]
-    insert = upsert(connection, handovers).values(project_id=project_id)
-    changes = {name: insert.excluded[name] for name in ("ended_at", "holder", "facts")}
-    connection.execute(insert.on_conflict_do_update(index_elements=handovers.primary_key, set_=changes), rows)
+    _KEEPING.run(connection, rows)
 
 
 def _of(

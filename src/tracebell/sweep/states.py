@@ -7,7 +7,7 @@ from typing import NamedTuple
 from sqlalchemy import Connection, bindparam, func, literal_column, select
 
 from tracebell.clock import END_OF_TIME, SECOND
-from tracebell.db.database import greatest, upsert
+from tracebell.db.database import greatest
 from tracebell.db.prepared import Prepared
 from tracebell.db.schema import detector_errors, projects, sweep_states
 from tracebell.db.upserts import Upsert
@@ -26,6 +26,9 @@ _CHANGES = select(_states.project_id, _states.changed_at).where(
 )
 _CHANGING = Upsert(
     sweep_states, lambda old, new: {"changed_at": greatest(new.changed_at, func.coalesce(old.changed_at, 0) + 1)}
+)
+_COUNTING_ERRORS = Upsert(
+    detector_errors, lambda old, new: {"total": old.total + 1, "last_error": new.last_error, "last_at": new.last_at}
 )
 _is_own = _states.project_id == bindparam("project")
 _COSTS_JUDGED_UNTIL = select(_states.costs_judged_until).where(_is_own)
@@ -118,10 +121,8 @@ def proxied_since(connection: Connection, project_id: int) -> int | None:
 
 def note_errors(connection: Connection, project_id: int, errors: Sequence[DetectorError], now: int) -> None:
     for detector, message in errors:
-        latest = {"last_error": message, "last_at": now}
-        insert = upsert(connection, detector_errors).values(project_id=project_id, detector=detector, total=1, **latest)
-        changes = {"total": detector_errors.c.total + 1, **latest}
-        connection.execute(insert.on_conflict_do_update(index_elements=detector_errors.primary_key, set_=changes))
+        row = {"project_id": project_id, "detector": detector, "total": 1, "last_error": message, "last_at": now}
+        _COUNTING_ERRORS.run(connection, [row])
 
 
 def error_totals(connection: Connection) -> dict[str, int]:

@@ -8,9 +8,9 @@ from msgspec import Struct
 from sqlalchemy import ColumnElement, Connection, and_, exists, or_, select, union_all
 
 from tracebell.clock import DAY, MINUTE
-from tracebell.db.database import upsert
 from tracebell.db.schema import incident_events, incidents, occurrences, stops
 from tracebell.db.sweep_schema import handovers
+from tracebell.db.upserts import Upsert
 from tracebell.model.incident import Action
 from tracebell.model.project import Project
 
@@ -81,6 +81,7 @@ _IS_TRIAGED = exists().where(
     or_(incident_events.c.agent.is_(None), incident_events.c.agent == occurrences.c.runner),
     incident_events.c.at >= stops.c.stopped_at,
 )
+_RENEWING = Upsert.replacing(stops, *Offence._fields, "stopped_at", "ends_at", "has_resumed")
 _STOPS = select(stops, _IS_TRIAGED.label("is_triaged"))
 
 
@@ -98,8 +99,7 @@ def holding(connection: Connection, project: Project, now: int) -> list[Stop]:
 
 def begin(connection: Connection, project: Project, trace_id: str, offence: Offence, now: int) -> None:
     row = offence._asdict() | {"stopped_at": now, "ends_at": now + STOP_LASTS, "has_resumed": False}
-    insert = upsert(connection, stops).values(project_id=project.id, trace_id=trace_id, **row)
-    connection.execute(insert.on_conflict_do_update(index_elements=stops.primary_key, set_=row))
+    _RENEWING.run(connection, [{"project_id": project.id, "trace_id": trace_id, **row}])
     expired = stops.c.ends_at < now - project.retention_days * DAY
     connection.execute(stops.delete().where(stops.c.project_id == project.id, expired))
 

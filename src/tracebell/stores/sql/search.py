@@ -30,8 +30,11 @@ def note(connection: Connection, project_id: int, rows: Iterable[TraceRow]) -> N
     for (hour, tags), cost in alike.items():
         for tag in split_tags(tags):  # the empty one among them stands for any trace
             dearest[tag, hour] = max(dearest.get((tag, hour), 0), cost)
-    noted = [{"tag": tag, "hour": hour, "dearest": cost} for (tag, hour), cost in sorted(dearest.items())]
-    _RAISING.run(connection, [{"project_id": project_id, **each} for each in noted])
+    noted = [
+        {"project_id": project_id, "tag": tag, "hour": hour, "dearest": cost}
+        for (tag, hour), cost in sorted(dearest.items())
+    ]
+    _RAISING.run(connection, noted)
 
 
 def stretches(history: RowHistory, scope: Scope[Any]) -> list[tuple[int, int]]:
